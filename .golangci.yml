@@ -25,81 +25,87 @@ linters:
     # The layers of docs/architecture.md. Imports point down, never up.
     depguard:
       rules:
-        workflows:
-          files: ["**/internal/{backup,restore,deploy,migrate,reclaim,install,retention,maintenance}/**", "!$test"]
+        model:
+          files: ["**/api/v1alpha1/**", "**/internal/model/**", "!$test"]
           deny:
             - &cli {pkg: davit.dev/davit/internal/cli, desc: imports point down the layers}
             - &operator {pkg: davit.dev/davit/internal/operator, desc: imports point down the layers}
-            - &spec {pkg: davit.dev/davit/internal/spec, desc: imports point down the layers}
-        spec:
-          files: ["**/internal/spec/**", "!$test"]
+            - &job {pkg: davit.dev/davit/internal/job, desc: imports point down the layers}
+            - &workflow {pkg: davit.dev/davit/internal/workflow, desc: imports point down the layers}
+            - &managed {pkg: davit.dev/davit/internal/managed, desc: imports point down the layers}
+            - &objects {pkg: davit.dev/davit/internal/objects, desc: imports point down the layers}
+            - &volumes {pkg: davit.dev/davit/internal/volumes, desc: imports point down the layers}
+            - &store {pkg: davit.dev/davit/internal/store, desc: imports point down the layers}
+            - &input {pkg: davit.dev/davit/internal/input, desc: imports point down the layers}
+            - &kube {pkg: davit.dev/davit/internal/kube, desc: imports point down the layers}
+            - {pkg: k8s.io/client-go/rest, desc: the model does no I/O}
+        kube:
+          files: ["**/internal/kube/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow, *managed, *objects, *volumes, *store, *input]
+        input:
+          files: ["**/internal/input/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow, *managed, *objects, *volumes, *store]
+        store:
+          files: ["**/internal/store/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow, *managed, *objects, *volumes]
+        volumes:
+          files: ["**/internal/volumes/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow, *managed, *objects]
+        objects:
+          files: ["**/internal/objects/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow, *managed]
+        managed:
+          files: ["**/internal/managed/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job, *workflow]
+        workflow:
+          files: ["**/internal/workflow/**", "!$test", "!**/*test/*.go"]
+          deny: [*cli, *operator, *job]
+        job:
+          files: ["**/internal/job/**", "!$test", "!**/*test/*.go"]
           deny: [*cli, *operator]
+        operator:
+          files: ["**/internal/operator/**", "!$test"]
+          deny: [*cli]
+        restore:
+          files: ["**/internal/workflow/restore/**", "!$test"]
+          deny:
+            - &sync {pkg: davit.dev/davit/internal/workflow/sync, desc: a sync builds on a restore}
+            - &migrate {pkg: davit.dev/davit/internal/workflow/migrate, desc: a migration builds on a restore}
+        backup:
+          files: ["**/internal/workflow/backup/**", "!$test"]
+          deny:
+            - *sync
+            - *migrate
+            - {pkg: davit.dev/davit/internal/workflow/restore, desc: every workflow may take a backup}
         controller-runtime:
           files: ["$all", "!$test", "!**/internal/operator/**"]
           deny:
-            - {pkg: sigs.k8s.io/controller-runtime, desc: only the operator uses it; the rest use internal/cluster}
-        restore:
-          files: ["**/internal/restore/**", "!$test"]
-          deny:
-            - &deploy {pkg: davit.dev/davit/internal/deploy, desc: imports point down the layers}
-            - &migrate {pkg: davit.dev/davit/internal/migrate, desc: imports point down the layers}
-            - &reclaim {pkg: davit.dev/davit/internal/reclaim, desc: imports point down the layers}
-        backup:
-          files: ["**/internal/backup/**", "!$test"]
-          deny:
-            - *deploy
-            - *migrate
-            - *reclaim
-            - &restore {pkg: davit.dev/davit/internal/restore, desc: imports point down the layers}
-        steps:
-          files: ["**/internal/{selection,rewrite,inert,plan,apply,archive,manifest,inventory,quiesce,volume,compat}/**", "!$test"]
-          deny:
-            - *cli
-            - *operator
-            - *deploy
-            - *migrate
-            - *reclaim
-            - *restore
-            - {pkg: davit.dev/davit/internal/backup, desc: imports point down the layers}
-            - *spec
-            - {pkg: davit.dev/davit/internal/retention, desc: imports point down the layers}
-            - {pkg: davit.dev/davit/internal/maintenance, desc: imports point down the layers}
-            - {pkg: davit.dev/davit/internal/install, desc: imports point down the layers}
-        outside-world:
-          files: ["**/internal/{cluster,lease,repo,mover,registry,rsync,tunnel}/**", "!$test", "!**/*test/*.go"]
-          list-mode: lax
-          deny:
-            - &ours {pkg: davit.dev/davit, desc: imports point down the layers}
-          allow:
-            - davit.dev/davit/api
-            - davit.dev/davit/internal/cluster
-            - davit.dev/davit/internal/mover
-            - davit.dev/davit/internal/object
-            - davit.dev/davit/internal/relation
-            - davit.dev/davit/internal/repo
-            - davit.dev/davit/internal/report
-            - davit.dev/davit/internal/rsync
-            - davit.dev/davit/internal/tunnel
+            - {pkg: sigs.k8s.io/controller-runtime, desc: only the operator uses it; the rest use internal/kube/cluster}
         no-kubernetes:
-          files: ["**/internal/{repo,mover,rsync,tunnel}/**", "!$test"]
+          files: ["**/internal/store/{repo,backend,crypt}/**", "**/internal/volumes/{session,mover,rsync,tunnel}/**", "!$test"]
           deny:
-            - {pkg: k8s.io, desc: this package knows nothing of Kubernetes}
-            - {pkg: davit.dev/davit/internal/cluster, desc: this package knows nothing of Kubernetes}
-        vocabulary:
-          files: ["**/api/v1alpha1/**", "**/internal/{object,relation,report}/**", "!$test"]
-          list-mode: lax
+            - {pkg: k8s.io/api/, desc: this package knows nothing of Kubernetes}
+            - {pkg: k8s.io/client-go, desc: this package knows nothing of Kubernetes}
+            - {pkg: davit.dev/davit/internal/kube, desc: this package knows nothing of Kubernetes}
+        encodings:
+          files: ["$all", "!$test"]
           deny:
-            - *ours
-            - {pkg: k8s.io/client-go/rest, desc: the vocabulary does no I/O}
-          allow:
-            - davit.dev/davit/api
-            - davit.dev/davit/internal/object
-            - davit.dev/davit/internal/relation
-            - davit.dev/davit/internal/report
+            - {pkg: k8s.io/apimachinery/pkg/util/json, desc: "use encoding/json, or sigs.k8s.io/json to decode as the API server does"}
+            - {pkg: k8s.io/apimachinery/pkg/util/yaml, desc: "use internal/input/manifest for users' files, and sigs.k8s.io/yaml for the rest"}
+            - {pkg: gopkg.in/yaml, desc: use sigs.k8s.io/yaml}
+        fast-json:
+          files: ["$all", "!$test", "!**/internal/store/repo/*.go", "!**/internal/kube/cluster/list.go"]
+          deny: [{pkg: github.com/go-json-experiment/json, desc: "use encoding/json, unless a benchmark pays for this"}]
+        yaml-v2:
+          files: ["$all", "!$test", "!**/internal/model/object/yaml.go", "!**/internal/model/relation/helm.go"]
+          deny: [{pkg: go.yaml.in/yaml/v2, desc: "use sigs.k8s.io/yaml, unless a benchmark pays for this"}]
+        yaml-v3:
+          files: ["$all", "!$test", "!**/internal/input/manifest/*.go"]
+          deny: [{pkg: go.yaml.in/yaml/v3, desc: only input/manifest needs line numbers}]
         lab:
-          files: ["$all", "!$test", "!**/internal/lab/**", "!**/hack/**", "!**/*test/*.go"]
+          files: ["$all", "!$test", "!**/test/**", "!**/hack/**", "!**/*test/*.go"]
           deny:
-            - {pkg: davit.dev/davit/internal/lab, desc: only tests and hack/ may use the lab}
+            - {pkg: davit.dev/davit/test/lab, desc: only tests and hack/ may use the lab}
         fakes:
           deny:
             - {pkg: k8s.io/client-go/kubernetes/fake, desc: test against a real API server}
@@ -139,7 +145,7 @@ linters:
       - linters: [funlen]
         path: _test\.go$
       - linters: [forbidigo]
-        path: (^|/)(hack|internal/lab)/|_test\.go$
+        path: (^|/)(hack|test)/|_test\.go$
 
 formatters:
   enable: [gofmt]

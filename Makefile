@@ -3,27 +3,33 @@ export CGO_ENABLED := 0
 
 LAB := go run ./hack/lab
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
-TEST_FLAGS ?= -count=1 -parallel=6 -timeout=30m
+# make lint runs go vet.
+TEST_FLAGS ?= -vet=off -count=1 -parallel=6 -timeout=30m
 
-# The packages whose tests run under the race detector.
-CONCURRENT := /internal/(apply|archive|cluster|lease|mover|repo|selection|tunnel)(/|$$)
-
-.PHONY: build generate test test-packages demo bench image dist lint clean
+.PHONY: build generate test test-packages test-short soak demo bench image dist lint clean
 
 build:
 	go build -o bin/davit ./cmd/davit
 
 generate:
-	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=internal/install/chart/crds
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=internal/workflow/install/chart/crds
 	go run ./hack/manifests
 	go test ./internal/cli -run 'TestContractOnlyGrows|TestCommandReferenceIsCurrent|TestCodeReferenceIsCurrent' -update
 
 test:
 	$(LAB) with $(MAKE) --no-print-directory test-packages
 
+# The product is all under internal/. The other tests drive its binary, where the race detector does not reach.
 test-packages:
-	go test $(TEST_FLAGS) $$(go list ./... | grep -Ev '$(CONCURRENT)'); plain=$$?; \
-	CGO_ENABLED=1 go test -race $(TEST_FLAGS) $$(go list ./... | grep -E '$(CONCURRENT)') && exit $$plain
+	go test $(TEST_FLAGS) $$(go list ./... | grep -v /internal/); plain=$$?; \
+	CGO_ENABLED=1 go test -race $(TEST_FLAGS) ./internal/... && exit $$plain
+
+test-short:
+	go test -short ./...
+
+soak:
+	go test ./test/soak -count=1 -v -parallel=6 -timeout=0 \
+		-seed=$(or $(SEED),$$(date +%s)) -ops=$(or $(OPS),500) -world=$(or $(WORLD),0) -only=$(ONLY)
 
 demo: build
 	go run ./hack/demo bin/davit

@@ -1,4 +1,4 @@
-# Made by 'make generate' from internal/install/chart. Do not edit.
+# Made by 'make generate' from internal/workflow/install/chart. Do not edit.
 ---
 apiVersion: v1
 kind: Namespace
@@ -284,3 +284,19 @@ metadata:
 rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
+---
+# An admin binds this for a team that takes snapshots from the command line.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-list-classes
+  labels:
+    app.kubernetes.io/name: davit
+    app.kubernetes.io/component: operator
+rules:
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]

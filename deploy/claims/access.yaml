@@ -1,4 +1,4 @@
-# Made by 'make generate' from internal/install/chart. Do not edit.
+# Made by 'make generate' from internal/workflow/install/chart. Do not edit.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/test/lab"
 )
 
 // An apiServer is a control plane and a bare HTTP client for it, which measures

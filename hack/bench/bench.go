@@ -18,9 +18,9 @@ import (
 	"syscall"
 	"time"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/programs"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/programs"
 )
 
 // password is a typed one, so that every timed run pays for deriving a key.

@@ -11,9 +11,10 @@ import (
 	"os/exec"
 	"strings"
 
-	"davit.dev/davit/internal/mover"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/backend"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/mover"
+	"davit.dev/davit/internal/volumes/session"
 )
 
 const keyHolderArg = "hold-key"
@@ -73,7 +74,7 @@ func (h *keyHolder) backup(ctx context.Context) (result mover.Result, err error)
 	if err != nil {
 		return result, err
 	}
-	result, err = mover.Backup(ctx, h.runMover, mover.BackupJob{Volume: h.volume, Name: "data", Previous: previous.Subtree, Repo: h.repo, Writer: w})
+	result, err = mover.Backup(ctx, session.Command(h.runMover), mover.BackupJob{Volume: h.volume, Name: "data", Previous: previous.Subtree, Repo: h.repo, Writer: w})
 	if err != nil {
 		return result, err
 	}
@@ -95,7 +96,7 @@ func (h *keyHolder) restore(ctx context.Context) (mover.Result, error) {
 	if err := errors.Join(err, os.Mkdir(h.volume.Path, 0o755)); err != nil {
 		return mover.Result{}, err
 	}
-	return mover.Restore(ctx, h.runMover, mover.RestoreJob{Volume: h.volume, Root: root, Repo: h.repo})
+	return mover.Restore(ctx, session.Command(h.runMover), mover.RestoreJob{Volume: h.volume, Root: root, Repo: h.repo})
 }
 
 func (h *keyHolder) compare(ctx context.Context) (mover.Result, error) {
@@ -103,7 +104,7 @@ func (h *keyHolder) compare(ctx context.Context) (mover.Result, error) {
 	if err != nil {
 		return mover.Result{}, err
 	}
-	difference, err := mover.Compare(ctx, h.runMover, mover.RestoreJob{Volume: h.volume, Root: root, Repo: h.repo})
+	difference, err := mover.Compare(ctx, session.Command(h.runMover), mover.RestoreJob{Volume: h.volume, Root: root, Repo: h.repo})
 	if difference != "" {
 		err = errors.New("the backup differs from the volume: " + difference)
 	}

@@ -18,8 +18,8 @@ import (
 	"syscall"
 	"time"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/netns"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/netns"
 )
 
 // A row is one job, which yields several figures.

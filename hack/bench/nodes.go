@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/image"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/image"
 )
 
 const (

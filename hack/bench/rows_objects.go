@@ -15,8 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
 )
 
 const backupName = "bench"

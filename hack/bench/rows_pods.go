@@ -9,8 +9,8 @@ import (
 	"log"
 	"os"
 
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate"
 )
 
 // onNodes returns the trees, once there are clusters to mount them.
@@ -105,7 +105,7 @@ func (b *bench) transfer(ctx context.Context, d dataset, runs int) ([]figure, er
 			plain = append(plain, seconds)
 			return err
 		},
-		func() error { return stage(&direct, "--endpoint-type", string(migrate.ClusterIP)) },
+		func() error { return stage(&direct, "--endpoint-type", "ClusterIP") },
 	)
 	if err == nil {
 		err = stage(&relayed)

@@ -11,7 +11,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"davit.dev/davit/internal/object"
+	"davit.dev/davit/internal/model/object"
 )
 
 // w1Namespaces is the size of W1, whose namespaces hold 100 objects each.

@@ -14,10 +14,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/image"
-	"davit.dev/davit/internal/lab/netns"
-	"davit.dev/davit/internal/lab/programs"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/image"
+	"davit.dev/davit/test/lab/netns"
+	"davit.dev/davit/test/lab/programs"
 )
 
 const (

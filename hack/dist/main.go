@@ -15,7 +15,7 @@ import (
 	"runtime"
 	"strings"
 
-	"davit.dev/davit/internal/lab/image"
+	"davit.dev/davit/test/lab/image"
 )
 
 var allPlatforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64", "windows/arm64"}

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/image"
-	"davit.dev/davit/internal/lab/netns"
-	"davit.dev/davit/internal/lab/programs"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/image"
+	"davit.dev/davit/test/lab/netns"
+	"davit.dev/davit/test/lab/programs"
 )
 
 const usage = `Usage: go run ./hack/lab COMMAND

@@ -10,15 +10,15 @@ import (
 	"os"
 	"path/filepath"
 
-	"davit.dev/davit/internal/install"
+	"davit.dev/davit/internal/workflow/install"
 )
 
-const notice = "# Made by 'make generate' from internal/install/chart. Do not edit.\n"
+const notice = "# Made by 'make generate' from internal/workflow/install/chart. Do not edit.\n"
 
 const kustomizationHead = notice + "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n"
 
 func main() {
-	if err := generate("internal/install/chart", "deploy"); err != nil {
+	if err := generate("internal/workflow/install/chart", "deploy"); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -9,12 +9,14 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"davit.dev/davit/internal/deploy"
-	"davit.dev/davit/internal/inventory"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/cli/setting"
+	"davit.dev/davit/internal/objects/inventory"
+	"davit.dev/davit/internal/workflow/sync"
 )
 
-func (a *app) appCommand() *cobra.Command {
-	command := group("app", "List, inspect and delete synced apps", a.appListCommand(), a.appStatusCommand(), a.appDeleteCommand())
+func appCommand(g *globals) *cobra.Command {
+	command := group("app", "List, inspect and delete synced apps", appListCommand(g), appStatusCommand(g), appDeleteCommand(g))
 	command.Example = "  davit app list\n  davit app status shop\n  davit app delete shop --dry-run"
 	return command
 }
@@ -26,9 +28,9 @@ func oneApp(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) completeApps(inventoryNamespace *string) cobra.CompletionFunc {
+func completeApps(g *globals, inventoryNamespace *string) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-		if client, err := a.connection.connect(); err == nil && len(args) == 0 {
+		if client, err := g.kube.connect(); err == nil && len(args) == 0 {
 			apps, _, _ := inventory.NewStore(client, *inventoryNamespace).List(command.Context())
 			for _, summary := range apps {
 				names = append(names, summary.Name)
@@ -38,7 +40,7 @@ func (a *app) completeApps(inventoryNamespace *string) cobra.CompletionFunc {
 	}
 }
 
-func (a *app) appListCommand() *cobra.Command {
+func appListCommand(g *globals) *cobra.Command {
 	var namespace string
 	command := &cobra.Command{
 		Use:     "list",
@@ -46,26 +48,26 @@ func (a *app) appListCommand() *cobra.Command {
 		Short:   "List the apps, with how many of their objects are ready",
 		Example: "  davit app list\n  davit app list --inventory-namespace team-a -o json",
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
-			result, err := deploy.List(command.Context(), client, namespace)
-			return a.conclude(result, err, func() {
+			result, err := sync.List(command.Context(), client, namespace)
+			return g.Conclude(result, err, func() {
 				if len(result.Apps) == 0 {
-					a.log.printf("Inventory namespace %s has no apps; 'davit sync' makes one.\n", namespace)
+					g.Log.Printf("Inventory namespace %s has no apps; 'davit sync' makes one.\n", namespace)
 					return
 				}
-				a.printApps(result.Apps...)
+				printApps(g, result.Apps...)
 			})
 		},
 	}
-	addInventoryFlag(a, command, &namespace)
-	a.addOutputFlag(command)
+	addInventoryFlag(g, command, &namespace)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printApps(apps ...deploy.App) {
+func printApps(g *globals, apps ...sync.App) {
 	rows := [][]string{{"NAME", "NAMESPACE", "STATE", "READY", "CHANGED"}}
 	for _, synced := range apps {
 		rows = append(rows, []string{
@@ -73,36 +75,35 @@ func (a *app) printApps(apps ...deploy.App) {
 			fmt.Sprintf("%d/%d", synced.Ready, synced.Objects), duration.HumanDuration(max(0, time.Since(synced.Changed))) + " ago",
 		})
 	}
-	a.out.table(rows)
+	g.Out.Table(rows)
 }
 
-func (a *app) appStatusCommand() *cobra.Command {
-	var options deploy.Options
+func appStatusCommand(g *globals) *cobra.Command {
+	var namespace string
 	command := &cobra.Command{
 		Use:               "status NAME",
 		Short:             "Show the live state and health of an app's objects",
 		Example:           "  davit app status shop\n  davit app status shop -o json | jq '.objects[] | select(.ready | not)'",
 		Args:              oneApp,
-		ValidArgsFunction: a.completeApps(&options.InventoryNamespace),
+		ValidArgsFunction: completeApps(g, &namespace),
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
-			options.Spec.Name = args[0]
-			result, err := deploy.Status(command.Context(), client, options)
-			return a.conclude(result, err, func() { a.printAppStatus(result) })
+			result, err := sync.Inspect(command.Context(), client, namespace, args[0])
+			return g.Conclude(result, err, func() { printAppStatus(g, result) })
 		},
 	}
-	addInventoryFlag(a, command, &options.InventoryNamespace)
-	a.addOutputFlag(command)
+	addInventoryFlag(g, command, &namespace)
+	addOutputFlag(g, command)
 	return command
 }
 
 var roleNotes = map[inventory.Role]string{inventory.Departed: "left the manifests", inventory.Variant: "made by the pipeline", inventory.Hook: "made by a hook"}
 
-func (a *app) printAppStatus(status *deploy.AppStatus) {
-	a.printApps(status.App)
+func printAppStatus(g *globals, status *sync.AppStatus) {
+	printApps(g, status.App)
 	rows := [][]string{{"OBJECT", "HEALTH", "NOTE"}}
 	for _, o := range status.Objects {
 		note := roleNotes[o.Role]
@@ -111,16 +112,12 @@ func (a *app) printAppStatus(status *deploy.AppStatus) {
 		}
 		rows = append(rows, []string{o.Key.Short(), o.Health, note})
 	}
-	a.out.printf("\n")
-	a.out.table(rows)
+	g.Out.Printf("\n")
+	g.Out.Table(rows)
 }
 
-func (a *app) appDeleteCommand() *cobra.Command {
-	var (
-		changes appChangeFlags
-		options deploy.Options
-		orphan  bool
-	)
+func appDeleteCommand(g *globals) *cobra.Command {
+	var f syncFlags
 	command := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete an app and its objects, after a backup",
@@ -128,22 +125,13 @@ func (a *app) appDeleteCommand() *cobra.Command {
 its record. While an object is held, the app stays on record.`,
 		Example:           "  davit app delete shop --dry-run\n  davit app delete shop --yes\n  davit app delete shop --orphan --yes",
 		Args:              oneApp,
-		ValidArgsFunction: a.completeApps(&options.InventoryNamespace),
+		ValidArgsFunction: completeApps(g, &f.env.RecordNamespace),
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := a.connection.connect()
-			if err != nil {
-				return err
-			}
-			if err := changes.fill(a, &options); err != nil {
-				return err
-			}
-			options.Spec.Name = args[0]
-			result, err := deploy.Delete(command.Context(), client, options, orphan)
-			defer a.printOtherUndos(result)
-			return a.conclude(result, err, func() { a.printPlan(result.Report) })
+			f.request.Name, f.request.Spec.Action = args[0], v1alpha1.SyncDelete
+			return f.change(command.Context(), g)
 		},
 	}
-	command.Flags().BoolVar(&orphan, "orphan", false, "delete only the app's record, and leave its objects")
-	changes.add(a, command, &options)
+	setting.Bool(&f.request.Spec.Orphan).Add(command.Flags(), "orphan", "delete only the app's record, and leave its objects")
+	f.addChange(g, command)
 	return command
 }

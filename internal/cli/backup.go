@@ -5,37 +5,33 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
 )
 
-func (a *app) backupCommand() *cobra.Command {
+func backupCommand(g *globals) *cobra.Command {
 	command := group("backup", "Take backups, and look at those in the repository",
-		a.backupCreateCommand(),
-		a.backupListCommand(),
-		a.backupDescribeCommand(),
-		a.backupDiffCommand(),
-		a.backupExportCommand(),
-		a.backupImportCommand(),
-		a.backupVerifyCommand(),
-		a.backupDeleteCommand(),
+		backupCreateCommand(g),
+		backupListCommand(g),
+		backupDescribeCommand(g),
+		backupDiffCommand(g),
+		backupExportCommand(g),
+		backupImportCommand(g),
+		backupVerifyCommand(g),
+		backupDeleteCommand(g),
 	)
 	command.Example = "  davit backup create first -n shop\n  davit backup list\n  davit backup diff first"
 	return command
 }
 
-// opener opens the repository for a workflow that writes a backup.
-func (a *app) opener(flags *repoFlags, dryRun bool) backup.Opener {
-	return func(ctx context.Context) (*repo.Repository, error) {
-		return a.openRepo(ctx, flags, repoModeFor(dryRun))
-	}
-}
-
 // readBackups calls use with the named backups, under a lock that keeps a clean-up away.
-func (a *app) readBackups(ctx context.Context, flags *repoFlags, names []string, use func(context.Context, []*archive.Reader) error) error {
-	r, err := a.openRepo(ctx, flags, repoExisting)
+func readBackups(ctx context.Context, flags *repository.Flags, names []string, use func(context.Context, []*archive.Reader) error) error {
+	r, err := flags.Open(ctx, workflow.Existing)
 	if err != nil {
 		return err
 	}
@@ -61,8 +57,8 @@ func (a *app) readBackups(ctx context.Context, flags *repoFlags, names []string,
 	return use(ctx, backups)
 }
 
-func (a *app) listBackups(ctx context.Context, flags *repoFlags) (archive.Listing, error) {
-	r, err := a.openRepo(ctx, flags, repoExisting)
+func listBackups(ctx context.Context, flags *repository.Flags) (archive.Listing, error) {
+	r, err := flags.Open(ctx, workflow.Existing)
 	if err != nil {
 		return archive.Listing{}, err
 	}
@@ -70,22 +66,22 @@ func (a *app) listBackups(ctx context.Context, flags *repoFlags) (archive.Listin
 }
 
 // completeBackups offers the names of the repository's backups.
-func (a *app) completeBackups(flags *repoFlags) cobra.CompletionFunc {
+func completeBackups(flags *repository.Flags) cobra.CompletionFunc {
 	return func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		listing, _ := a.listBackups(command.Context(), flags)
+		listing, _ := listBackups(command.Context(), flags)
 		var names []string
 		for _, info := range listing.Backups {
-			names = append(names, printable(info.Name))
+			names = append(names, console.Printable(info.Name))
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
 // printSaved ends the text of a command that made a backup, or would have.
-func (a *app) printSaved(r *backup.Report) {
-	a.printVolumes(r.Report)
-	a.printTotals(r.Report)
+func printSaved(g *globals, r *backup.Report) {
+	g.PrintVolumes(r.Report)
+	g.PrintTotals(r.Report)
 	if !r.DryRun {
-		a.out.printf("Saved as snapshot %s, with %s of new data.\n", r.Snapshot.Short(), report.Size(r.AddedBytes))
+		g.Out.Printf("Saved as snapshot %s, with %s of new data.\n", r.Snapshot.Short(), report.Size(r.AddedBytes))
 	}
 }

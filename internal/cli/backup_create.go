@@ -1,39 +1,33 @@
 package cli
 
 import (
-	"context"
 	"os"
 	"runtime/debug"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/retention"
-	"davit.dev/davit/internal/spec"
-	"davit.dev/davit/internal/volume"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/cli/setting"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/retention"
 )
 
 type backupCreateFlags struct {
-	repo    repoFlags
-	filter  filterFlags
-	sets    setFlags
-	movers  moverFlags
-	capture captureFlags
+	request v1alpha1.Backup
+	env     workflow.Env
+	repo    repository.Flags
 	file    string
+	files   selectionFiles
 	series  string
-	ttl     time.Duration
 	keep    retention.Policy
 	why     []string
-	dryRun  bool
-	// predecessors are those of the Schedule of which the backup is a run.
-	predecessors archive.Predecessors
 }
 
-func (a *app) backupCreateCommand() *cobra.Command {
+func backupCreateCommand(g *globals) *cobra.Command {
 	var f backupCreateFlags
 	command := &cobra.Command{
 		Use:   "create [NAME]",
@@ -55,98 +49,107 @@ Exit code 3 means that the backup was made but lacks something, which is named.`
     --repo s3:https://s3.eu-west-1.amazonaws.com/acme-backups/prod`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, args []string) error { return a.createBackup(command, &f, args) },
+		RunE:              func(command *cobra.Command, args []string) error { return createBackup(g, command, &f, args) },
 	}
-	flags := command.Flags()
-	f.repo.add(flags)
-	f.filter.register(a, command)
-	f.sets.register(command)
+	flags, spec := command.Flags(), &f.request.Spec
+	f.repo.Add(flags, g.Console)
+	addFilterFlags(g, command, &spec.Filter, &f.files.relations)
+	addSetFlags(flags, &spec.Sets, &f.files.sets)
 	flags.StringVarP(&f.file, "filename", "f", "", "`file` with a Backup or Schedule resource, and any ResourceSets and Relations for it")
-	f.movers.add(flags)
-	f.capture.add(flags)
+	addMoverFlags(flags, &spec.Movers)
+	setting.ThreeWay(&spec.SnapshotVolumes, "string").Add(flags, "snapshot-volumes",
+		"auto: copy from a CSI snapshot where there can be one, else live; true: require a snapshot; false: take no data")
+	setting.Bool(&spec.DefaultVolumesToFsBackup).Add(flags, "default-volumes-to-fs-backup", "copy every volume live, unless its pods opt out")
 	flags.StringVar(&f.series, "series", string(archive.Manual), "`name` of the backups that retention counts together with this one")
-	flags.Var((*ttlFlag)(&f.ttl), "ttl", "let retention delete the backup after this long, such as 720h or 30d (default never)")
+	setting.TTL(&spec.TTL).Add(flags, "ttl", "let retention delete the backup after this long, such as 720h or 30d (default never)")
 	addKeepFlags(flags, &f.keep)
 	flags.StringArrayVar(&f.why, "why", nil, "only say why `KIND/NAME` would be in the backup or out of it")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "only show what would be taken, and why")
-	a.addFindingFlags(command)
-	a.addOutputFlag(command, formatMermaid)
+	flags.BoolVar(&f.env.DryRun, "dry-run", false, "only show what would be taken, and why")
+	addFindingFlags(g, command, &spec.Allowance)
+	addOutputFlag(g, command, formatMermaid)
 	return command
 }
 
-func (a *app) createBackup(command *cobra.Command, f *backupCreateFlags, args []string) error {
-	ctx := command.Context()
-	if len(f.why) > 0 && a.format == formatMermaid {
-		return report.Refusef("--why has no graph to draw; leave out either --why or -o mermaid")
+func createBackup(g *globals, command *cobra.Command, f *backupCreateFlags, args []string) error {
+	ctx, request := command.Context(), &f.request
+	if err := f.check(g.Format, args); err != nil {
+		return err
 	}
-	options, err := f.options(args)
+	file, lineage, err := f.read(g, command)
 	if err != nil {
 		return err
 	}
-	options.Allow, options.Fit = a.allow, spec.FitToRights
-	settings, err := f.movers.settings()
-	if err == nil && f.file != "" {
-		err = a.readBackupFile(ctx, command.Flags(), f, &options, &settings)
+	if len(args) > 0 {
+		request.Name = args[0]
 	}
-	if err != nil {
-		return err
-	}
-	client, err := a.connection.connect()
-	if err != nil {
-		return err
+	if len(f.why) > 0 {
+		request.Spec.AllowEmpty, f.env.DryRun = true, true
 	}
 	if os.Getenv("GOGC") == "" {
 		// Much of a backup's heap is packs and the index, which cost little to mark.
 		debug.SetGCPercent(50)
 	}
-	options.Movers = volume.NewMovers(client, settings)
-	var r *repo.Repository
-	result, err := backup.Run(ctx, client, func(ctx context.Context) (_ *repo.Repository, err error) {
-		r, err = a.opener(&f.repo, options.DryRun)(ctx)
-		return r, err
-	}, options)
-	options.Movers.Close()
+	f.env.Repository, f.env.ClusterAlias = workflow.NewRepository(f.repo.Open), lineage.Cluster
+	outcome, err := run(ctx, g, f.env, request, file)
+	result, began := outcome.(*backup.Report)
+	if !began {
+		return err
+	}
 	if err == nil && len(f.why) > 0 {
 		result.Items, result.Volumes = []report.Item{}, []report.Volume{}
-		return a.answerWhy(ctx, result.Report, result.Selection, f.why)
+		return answerWhy(ctx, g, result.Report, result.Selection, f.why)
 	}
-	outcome := retainedBackup{Report: result}
-	if err == nil && r != nil {
-		outcome.Retention = retention.After(ctx, r, result.Info, f.keep, result.Report, f.predecessors...)
+	retained := retainedBackup{Report: result}
+	if r := f.env.Repository.Opened(); err == nil && r != nil {
+		retained.Retention = retention.After(ctx, r, result.Info, f.keep, result.Report, lineage.Predecessors...)
 	}
-	return a.conclude(outcome, err, func() {
-		if a.format == formatMermaid {
-			a.printMermaid(result.Selection)
-			return
-		}
-		if result.DryRun {
-			a.printReasons(result.Selection)
-			for _, hook := range result.Hooks {
-				a.out.printf("Would run the %s hook of %s in container %s\n", hook.Phase, hook.Pod.Short(), hook.Container)
-			}
-		}
-		a.printSaved(result)
-		a.printExpired(outcome.Retention)
-	})
+	return g.Conclude(retained, err, func() { printBackup(g, retained) })
 }
 
-func (f *backupCreateFlags) options(args []string) (options backup.Options, err error) {
-	options.Series, options.TTL = archive.Series(f.series), f.ttl
-	options.AllowEmpty, options.DryRun = f.filter.allowEmpty || len(f.why) > 0, f.dryRun || len(f.why) > 0
-	if options.Series == archive.Undo || options.Series == archive.Imported || archive.CheckName(f.series) != nil {
-		return options, report.Refusef("--series %q cannot be used; choose a word of letters, digits and '-', such as nightly", f.series)
+// check finds the mistakes in what is no part of the request.
+func (f *backupCreateFlags) check(format string, args []string) error {
+	switch series := archive.Series(f.series); {
+	case len(f.why) > 0 && format == formatMermaid:
+		return report.Refusef("--why has no graph to draw; leave out either --why or -o mermaid")
+	case series == archive.Undo || series == archive.Imported || archive.CheckName(f.series) != nil:
+		return report.Refusef("--series %q cannot be used; choose a word of letters, digits and '-', such as nightly", f.series)
+	case len(args) > 0 && args[0] == "": // That is a script's unset variable, not a wish for a generated name.
+		return archive.CheckName("")
 	}
-	if len(args) > 0 {
-		// An empty argument is a script's unset variable, not a wish for a generated name.
-		if options.Name = args[0]; options.Name == "" {
-			return options, archive.CheckName("")
+	return nil
+}
+
+func printBackup(g *globals, result retainedBackup) {
+	if g.Format == formatMermaid {
+		printMermaid(g, result.Selection)
+		return
+	}
+	if result.DryRun {
+		printReasons(g, result.Selection)
+		for _, hook := range result.Hooks {
+			g.Out.Printf("Would run the %s hook of %s in container %s\n", hook.Phase, hook.Pod.Short(), hook.Container)
 		}
 	}
-	if options.Capture, err = f.capture.capture(); err != nil {
-		return options, err
+	printSaved(g, result.Report)
+	printExpired(g, result.Retention)
+}
+
+// retainedBackup is the result of backup create. Retention has its own status and errors.
+type retainedBackup struct {
+	*backup.Report
+	Retention *retention.Report `json:"retention,omitempty"`
+}
+
+// printExpired says what retention deleted after a backup, if anything.
+func printExpired(g *globals, result *retention.Report) {
+	if result == nil {
+		return
 	}
-	if options.Request, err = f.filter.request(); err != nil {
-		return options, err
+	verb := "Deleted"
+	if result.DryRun {
+		verb = "Would delete"
 	}
-	return options, f.sets.addTo(&options.Request)
+	for _, d := range result.Deleted() {
+		g.Out.Printf("%s backup %s: %s.\n", verb, d.Name, d.Reason)
+	}
 }

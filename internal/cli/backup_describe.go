@@ -13,17 +13,19 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/tidwall/gjson"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/selection"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/backup"
 )
 
 // manyObjects are counted by kind, and listed only on request.
 const manyObjects = 100
 
-func (a *app) backupDescribeCommand() *cobra.Command {
-	var flags repoFlags
+func backupDescribeCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	var details bool
 	command := &cobra.Command{
 		Use:   "describe NAME",
@@ -33,25 +35,25 @@ volumes, and what it lacks. It needs no cluster. The exit code is 0 for an
 incomplete backup too.`,
 		Example:           "  davit backup describe first\n  davit backup describe first -o json | jq -r '.items[].key'",
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeBackups(&flags),
+		ValidArgsFunction: completeBackups(&flags),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.readBackups(command.Context(), &flags, args, func(_ context.Context, backups []*archive.Reader) error {
-				if d := backup.Describe(backups[0]); a.format == formatJSON {
-					a.out.json(d)
+			return readBackups(command.Context(), &flags, args, func(_ context.Context, backups []*archive.Reader) error {
+				if d := backup.Describe(backups[0]); g.Format == console.JSON {
+					g.Out.JSON(d)
 				} else {
-					a.printDescription(d, details)
+					printDescription(g, d, details)
 				}
 				return nil
 			})
 		},
 	}
-	flags.add(command.Flags())
+	flags.Add(command.Flags(), g.Console)
 	command.Flags().BoolVar(&details, "details", false, fmt.Sprintf("list the notes, and every object even if there are over %d", manyObjects))
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printDescription(d *backup.Description, details bool) {
+func printDescription(g *globals, d *backup.Description, details bool) {
 	source, expires := d.Source.Server+" (Kubernetes "+d.Source.Version+")", "never"
 	if d.ImportedFrom != "" {
 		source = "an archive of " + d.ImportedFrom + "'s"
@@ -59,7 +61,7 @@ func (a *app) printDescription(d *backup.Description, details bool) {
 	if !d.Expires.IsZero() {
 		expires = d.Expires.Local().Format(time.RFC3339)
 	}
-	a.out.table([][]string{
+	g.Out.Table([][]string{
 		{"Name:", d.Name},
 		{"Status:", string(d.Status)},
 		{"Taken:", d.Time.Local().Format(time.RFC3339)},
@@ -71,32 +73,32 @@ func (a *app) printDescription(d *backup.Description, details bool) {
 		{"Namespaces:", cmp.Or(report.Some(d.Namespaces, 5), "none")},
 		{"Contents:", report.Count(len(d.Items), "object") + ", " + report.Size(d.Bytes) + " in all"},
 	})
-	a.out.printf("\n")
-	a.printContents(d.Items, details)
+	g.Out.Printf("\n")
+	printContents(g, d.Items, details)
 	if len(d.Volumes) > 0 {
-		a.out.printf("\n")
-		a.printVolumes(d.Report)
+		g.Out.Printf("\n")
+		g.PrintVolumes(d.Report)
 	}
 	notes := d.Findings.Of(report.Note)
 	isAllowed := func(f report.Finding) bool { return slices.Contains(d.Allowed, f.Code) }
 	if details {
-		a.printStored("Notes", slices.DeleteFunc(slices.Clone(notes), isAllowed))
+		printStored(g, "Notes", slices.DeleteFunc(slices.Clone(notes), isAllowed))
 	}
-	a.printStored("Warnings", d.Findings.Of(report.Warning))
-	a.printStored("Allowed gaps", slices.DeleteFunc(notes, func(f report.Finding) bool { return !isAllowed(f) }))
-	a.printStored("Gaps", d.Findings.Of(report.Gap))
+	printStored(g, "Warnings", d.Findings.Of(report.Warning))
+	printStored(g, "Allowed gaps", slices.DeleteFunc(notes, func(f report.Finding) bool { return !isAllowed(f) }))
+	printStored(g, "Gaps", d.Findings.Of(report.Gap))
 }
 
-func (a *app) printStored(title string, findings report.Findings) {
+func printStored(g *globals, title string, findings report.Findings) {
 	if len(findings) > 0 {
-		a.out.printf("\n%s:\n", title)
+		g.Out.Printf("\n%s:\n", title)
 	}
 	for _, f := range findings {
-		a.out.printf("  [%s] %s\n", f.Code, f)
+		g.Out.Printf("  [%s] %s\n", f.Code, f)
 	}
 }
 
-func describeRules(rules selection.Rules) string {
+func describeRules(rules scope.Rules) string {
 	if rules.Keys != nil {
 		return "a fixed list of objects"
 	}
@@ -116,13 +118,13 @@ func describeRules(rules selection.Rules) string {
 	return cmp.Or(strings.Join(parts, "; "), "the whole cluster")
 }
 
-func (a *app) printContents(items []report.Item, details bool) {
+func printContents(g *globals, items []report.Item, details bool) {
 	if details || len(items) <= manyObjects {
 		rows := [][]string{{"OBJECT", "REASON"}}
 		for _, item := range items {
 			rows = append(rows, []string{item.Key.Short(), item.Reason})
 		}
-		a.out.table(rows)
+		g.Out.Table(rows)
 		return
 	}
 	counts := map[string]int{}
@@ -133,6 +135,6 @@ func (a *app) printContents(items []report.Item, details bool) {
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		rows = append(rows, []string{kind, fmt.Sprint(counts[kind])})
 	}
-	a.out.table(rows)
-	a.out.colorf(dim, "--details lists each object with its reason.\n")
+	g.Out.Table(rows)
+	g.Out.Colorf(console.Dim, "--details lists each object with its reason.\n")
 }

@@ -2,17 +2,18 @@ package cli
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/backup"
 )
 
-func (a *app) backupDiffCommand() *cobra.Command {
-	var flags repoFlags
+func backupDiffCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	command := &cobra.Command{
 		Use:   "diff A [B]",
 		Short: "Show what changed between two backups, or since one in the cluster",
@@ -26,84 +27,81 @@ are not compared. The values of Secrets are masked.
 Exit code 4 means that there are differences.`,
 		Example:           "  davit backup diff monday tuesday\n  davit backup diff monday --context prod",
 		Args:              takes(1, 2),
-		ValidArgsFunction: a.completeBackups(&flags),
+		ValidArgsFunction: completeBackups(&flags),
 		RunE: func(command *cobra.Command, args []string) error {
-			return a.readBackups(command.Context(), &flags, args, func(ctx context.Context, backups []*archive.Reader) error {
-				if len(backups) == 2 {
-					return a.concludeDifference(backup.Diff(ctx, backups[0], backups[1]))
-				}
-				client, err := a.connection.connect()
-				if err != nil {
+			return readBackups(command.Context(), &flags, args, func(ctx context.Context, backups []*archive.Reader) error {
+				d, err := diffBackups(ctx, g, backups)
+				if d == nil {
 					return err
 				}
-				return a.concludeDifference(backup.DiffLive(ctx, backups[0], client))
+				if err := g.Conclude(d, err, func() { printDifference(g, d) }); err != nil || !d.Found() {
+					return err
+				}
+				return console.ErrDifferences
 			})
 		},
 	}
-	flags.add(command.Flags())
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	flags.Add(command.Flags(), g.Console)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) concludeDifference(d *backup.Difference, err error) error {
-	if err := a.conclude(d, err, func() { a.printDifference(d) }); err != nil || !d.Found() {
-		return err
+// diffBackups compares two backups, or one with the cluster.
+func diffBackups(ctx context.Context, g *globals, backups []*archive.Reader) (*backup.Difference, error) {
+	if len(backups) == 2 {
+		return backup.Diff(ctx, backups[0], backups[1])
 	}
-	return errDifferences
+	client, err := g.kube.connect()
+	if err != nil {
+		return nil, err
+	}
+	return backup.DiffLive(ctx, backups[0], client)
 }
 
 var changeStyles = map[report.Action]struct {
 	word  string
-	color color
+	color console.Color
 }{
-	report.Create: {"added", green},
-	report.Update: {"changed", yellow},
-	report.Delete: {"removed", red},
+	report.Create: {"added", console.Green},
+	report.Update: {"changed", console.Yellow},
+	report.Delete: {"removed", console.Red},
 }
 
-func (a *app) printDifference(d *backup.Difference) {
+func printDifference(g *globals, d *backup.Difference) {
 	counts := map[report.Action]int{}
 	for _, item := range d.Items {
 		if counts[item.Action]++; item.Action == report.Create || item.Action == report.Delete {
-			a.printChange("", item.Action, item.Key.Short())
+			printChange(g, "", item.Action, item.Key.Short())
 		}
 	}
 	for _, change := range d.Changes {
-		a.printChange("", report.Update, change.Key.Short())
-		a.printUnified(change.Diff)
+		printChange(g, "", report.Update, change.Key.Short())
+		g.PrintUnified(change.Diff)
 	}
 	for _, v := range d.VolumeChanges {
-		a.printChange("", v.Action, "data of "+v.Key.Short())
+		printChange(g, "", v.Action, "data of "+v.Key.Short())
 		for _, file := range v.Files {
-			a.printChange("  ", file.Action, file.Path)
+			printChange(g, "  ", file.Action, file.Path)
 		}
 		if more := v.Changes - len(v.Files); more > 0 {
-			a.out.printf("  and %d more\n", more)
+			g.Out.Printf("  and %d more\n", more)
 		}
 	}
 	if !d.Found() {
-		a.out.conclusion("No differences between %s and %s (%s compared).", d.Name, d.Against, report.Count(counts[report.Unchanged], "object"))
+		g.Out.Conclusion("No differences between %s and %s (%s compared).", d.Name, d.Against, report.Count(counts[report.Unchanged], "object"))
 		return
 	}
-	a.out.colorf(bold, "From %s to %s: %d added, %d changed, %d removed, %d unchanged", d.Name, d.Against,
+	g.Out.Colorf(console.Bold, "From %s to %s: %d added, %d changed, %d removed, %d unchanged", d.Name, d.Against,
 		counts[report.Create], counts[report.Update], counts[report.Delete], counts[report.Unchanged])
 	if n := len(d.VolumeChanges); n > 0 {
-		a.out.colorf(bold, "; other data in %s", report.Count(n, "volume"))
+		g.Out.Colorf(console.Bold, "; other data in %s", report.Count(n, "volume"))
 	}
-	a.out.printf("\n")
+	g.Out.Printf("\n")
 }
 
-func (a *app) printChange(indent string, action report.Action, what string) {
+func printChange(g *globals, indent string, action report.Action, what string) {
 	style := changeStyles[action]
-	a.out.colorf(style.color, "%s%-8s", indent, style.word)
-	a.out.printf("%s\n", oneLine(what))
-}
-
-// printUnified prints a unified diff in colour.
-func (a *app) printUnified(diff string) {
-	colors := map[byte]color{'+': green, '-': red, '@': cyan}
-	for line := range strings.Lines(diff) {
-		a.out.colorf(colors[line[0]], "%s", line)
-	}
+	g.Out.Colorf(style.color, "%s%-8s", indent, style.word)
+	g.Out.Printf("%s\n", console.OneLine(what))
 }

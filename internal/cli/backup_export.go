@@ -1,32 +1,39 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/selection"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/objects/selection"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
 )
 
 // toStdout is the value of --to for standard output.
 const toStdout = "-"
 
 type backupExportFlags struct {
-	repo   repoFlags
-	filter filterFlags
+	repo   repository.Flags
+	filter v1alpha1.Filter
+	files  selectionFiles
 	to     string
 	volume string
 	paths  []string
 	dryRun bool
 }
 
-func (a *app) backupExportCommand() *cobra.Command {
+func backupExportCommand(g *globals) *cobra.Command {
 	var f backupExportFlags
 	command := &cobra.Command{
 		Use:   "export NAME --to FOLDER",
@@ -40,75 +47,76 @@ The YAML has the values of Secrets, unencrypted.`,
   davit backup export first --include-resources deploy --to - | less
   davit backup export first --volume shop/data --path 'logs/*.log' --to files`,
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeBackups(&f.repo),
+		ValidArgsFunction: completeBackups(&f.repo),
 		RunE: func(command *cobra.Command, args []string) error {
-			request, err := f.check(a.format)
+			request, err := f.check(g.Format)
 			if err != nil {
 				return err
 			}
-			return a.readBackups(command.Context(), &f.repo, args, func(ctx context.Context, backups []*archive.Reader) error {
+			return readBackups(command.Context(), &f.repo, args, func(ctx context.Context, backups []*archive.Reader) error {
 				if f.volume != "" {
-					return a.exportVolume(ctx, backups[0], &f)
+					return exportVolume(ctx, g, backups[0], &f)
 				}
-				return a.exportObjects(ctx, backups[0], &f, selection.Rules{Filter: request.Filter, Relations: request.Relations})
+				return exportObjects(ctx, g, backups[0], &f, scope.Rules{Filter: request.Filter, Relations: request.Relations})
 			})
 		},
 	}
 	flags := command.Flags()
-	f.repo.add(flags)
-	f.filter.register(a, command)
+	f.repo.Add(flags, g.Console)
+	addFilterFlags(g, command, &f.filter, &f.files.relations)
 	flags.StringVar(&f.to, "to", "", "`folder` to write into, or - for YAML on standard output")
 	flags.StringVar(&f.volume, "volume", "", "export the files of this claim, as `NAMESPACE/CLAIM`, and no objects")
 	flags.StringArrayVar(&f.paths, "path", nil, "file, folder or `glob` within the volume; may be repeated (default all)")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only show what would be written")
 	_ = command.MarkFlagDirname("to")
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (f *backupExportFlags) check(format outputFormat) (selection.Request, error) {
-	request, err := f.filter.request()
+func (f *backupExportFlags) check(format string) (selection.Request, error) {
+	request := workflow.Env{}.Selection(f.filter, v1alpha1.Sets{}, "")
+	err := cmp.Or(report.Refuse(request.Filter.Validate()), f.files.addTo(&request))
 	switch {
 	case err != nil:
 	case f.to == "":
 		err = report.Refusef("say where the export goes with --to FOLDER, or with --to - for standard output")
 	case f.volume == "" && len(f.paths) > 0:
 		err = report.Refusef("--path chooses files of a volume; name its claim with --volume NAMESPACE/CLAIM")
-	case f.volume != "" && (f.filter.allowEmpty || !reflect.ValueOf(request).IsZero()):
+	case f.volume != "" && (!reflect.ValueOf(f.filter).IsZero() || len(f.files.relations) > 0):
 		err = report.Refusef("the filter flags choose objects, and --volume exports none; give --volume NAMESPACE/CLAIM and --path")
 	case f.volume != "" && f.to == toStdout:
 		err = report.Refusef("a volume's files need a folder; give --to FOLDER")
-	case f.to == toStdout && format == formatJSON && !f.dryRun:
+	case f.to == toStdout && format == console.JSON && !f.dryRun:
 		err = report.Refusef("--to - and -o json both need standard output; give --to FOLDER")
 	}
 	return request, err
 }
 
-func (a *app) exportObjects(ctx context.Context, from *archive.Reader, f *backupExportFlags, rules selection.Rules) error {
-	options := backup.ExportOptions{Rules: rules, AllowEmpty: f.filter.allowEmpty, Folder: expandHome(f.to), DryRun: f.dryRun}
+func exportObjects(ctx context.Context, g *globals, from *archive.Reader, f *backupExportFlags, rules scope.Rules) error {
+	options := backup.ExportOptions{Rules: rules, AllowEmpty: f.filter.AllowEmpty, Folder: repository.ExpandHome(f.to), DryRun: f.dryRun}
 	if f.to == toStdout {
-		options.Stream = a.out
+		options.Stream = g.Out
 	}
 	result, err := backup.Export(ctx, from, options)
-	return a.conclude(result, err, func() {
+	return g.Conclude(result, err, func() {
 		if f.to != toStdout || f.dryRun {
-			a.printPlan(result)
+			g.PrintPlan(result)
 		}
 	})
 }
 
-func (a *app) exportVolume(ctx context.Context, from *archive.Reader, f *backupExportFlags) error {
-	options := backup.VolumeExport{Claim: object.Key{Name: f.volume}, Paths: f.paths, Folder: expandHome(f.to), DryRun: f.dryRun}
+func exportVolume(ctx context.Context, g *globals, from *archive.Reader, f *backupExportFlags) error {
+	options := backup.VolumeExport{Claim: object.Key{Name: f.volume}, Paths: f.paths, Folder: repository.ExpandHome(f.to), DryRun: f.dryRun}
 	if namespace, name, ok := strings.Cut(f.volume, "/"); ok {
 		options.Claim = object.ClaimKey(namespace, name)
 	}
 	result, err := backup.ExportVolume(ctx, from, options)
-	return a.conclude(result, err, func() {
+	return g.Conclude(result, err, func() {
 		v, verb := result.Volumes[0], "Wrote"
 		if f.dryRun {
 			verb = "Dry run; nothing was changed. Would write"
 		}
-		a.out.conclusion("%s %s (%s) of %s to %s", verb, report.Count(v.Files, "file"), report.Size(v.Bytes), v.Key.Short(), f.to)
+		g.Out.Conclusion("%s %s (%s) of %s to %s", verb, report.Count(v.Files, "file"), report.Size(v.Bytes), v.Key.Short(), f.to)
 	})
 }

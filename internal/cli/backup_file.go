@@ -3,79 +3,120 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/compat/rancher"
-	"davit.dev/davit/internal/spec"
-	"davit.dev/davit/internal/volume"
+	"davit.dev/davit/internal/input/compat/rancher"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/schedules"
 )
 
-// readBackupFile adds the file of -f to what the flags ask for: Rancher's
-// Backup, ours, or a Schedule, of which it takes one run.
-func (a *app) readBackupFile(ctx context.Context, flags *pflag.FlagSet, f *backupCreateFlags, options *backup.Options, movers *volume.Settings) error {
-	file, err := a.readResourceFile(f.file, "Backup", "Schedule")
-	if err != nil {
-		return err
-	}
-	if schema.FromAPIVersionAndKind(file.main.APIVersion(), file.main.Kind()).GroupKind() == rancher.BackupKind {
-		name, err := options.Request.AddRancherBackup(file.main)
-		options.Name = cmp.Or(options.Name, name)
-		return cmp.Or(err, options.Request.AddDocuments(file.others))
-	}
-	resource, err := f.decodeBackup(file, flags)
-	if err != nil {
-		return err
-	}
-	lineage, apart, err := a.joinSchedule(ctx, file, resource, options.Request)
-	if err != nil {
-		return err
-	}
-	fromFile, err := spec.Backup(resource)
-	settings, moversErr := spec.Movers(resource.Spec.Movers)
-	if err := file.explain(resource, err, moversErr); err != nil {
-		return err
-	}
-	*movers = settings
-	options.Name, options.TTL, options.Capture = cmp.Or(options.Name, fromFile.Name), fromFile.TTL, fromFile.Capture
-	options.AllowEmpty, options.Allow = options.AllowEmpty || fromFile.AllowEmpty, fromFile.Allow
-	if !flags.Changed("series") {
-		options.Series, options.ClusterAlias, f.predecessors = fromFile.Series, lineage.Cluster, lineage.Predecessors
-		// A schedule's backups count together whatever they hold, so this one would push out others.
-		if len(apart) > 0 {
-			options.Series = spec.SeriesBeside(resource.Labels[v1alpha1.ScheduleLabel])
-			options.Request.Record(apart...)
+// read completes the request from the files that the flags name. That of -f is
+// Rancher's Backup, ours, or a Schedule, of which the backup is then one run.
+func (f *backupCreateFlags) read(g *globals, command *cobra.Command) (file *resourceFile, lineage archive.Lineage, err error) {
+	ctx, request, selected := command.Context(), &f.request, &f.env.Files.Selection
+	if f.file != "" {
+		if file, err = readResourceFile(g.In, f.file, "Backup", "Schedule"); err != nil {
+			return nil, lineage, err
 		}
 	}
-	request := &options.Request
-	request.Filter, request.NoDefaultSets = fromFile.Request.Filter, fromFile.Request.NoDefaultSets
-	request.NamespaceDefaulted = fromFile.Request.NamespaceDefaulted
-	request.SetNames = append(request.SetNames, fromFile.Request.SetNames...)
-	if err := request.AddDocuments(file.rules()); err != nil {
-		return err
+	switch {
+	case file == nil:
+	case schema.FromAPIVersionAndKind(file.main.APIVersion(), file.main.Kind()).GroupKind() == rancher.BackupKind:
+		request.Name, err = selected.AddRancherBackup(file.main)
+		err, file = cmp.Or(err, selected.AddDocuments(file.others)), nil // It has none of our fields.
+	default:
+		if err = f.decode(file); err == nil {
+			replayFlags(command.Flags(), &request.Spec.Filter, &v1alpha1.Mappings{}, request.Namespace)
+			err = selected.AddDocuments(file.rules())
+		}
 	}
-	a.noteIdentity(ctx, resource, resource.Spec.Identity)
-	return a.useRepositoryOf(ctx, file, resource, resource.Spec.Repository, &f.repo)
+	request.Status = v1alpha1.BackupStatus{Series: f.series}
+	if err == nil {
+		err = f.files.addTo(selected)
+	}
+	if err != nil || file == nil {
+		return nil, lineage, err
+	}
+	if lineage, err = f.joinSchedule(ctx, g, file, command.Flags().Changed("series")); err != nil {
+		return nil, lineage, err
+	}
+	noteIdentity(ctx, g, request)
+	return file, lineage, useRepositoryOf(ctx, g, file, request, request.Spec.Repository, &f.repo)
 }
 
-func (f *backupCreateFlags) decodeBackup(file *resourceFile, flags *pflag.FlagSet) (*v1alpha1.Backup, error) {
+func (f *backupCreateFlags) decode(file *resourceFile) error {
+	f.request = v1alpha1.Backup{}
 	if file.main.Kind() == "Backup" {
-		resource := &v1alpha1.Backup{}
-		return resource, file.decode(flags, resource)
+		return file.decode(&f.request)
 	}
 	schedule := &v1alpha1.Schedule{}
-	if err := file.decode(flags, schedule); err != nil {
-		return nil, err
+	if err := file.decode(schedule); err != nil {
+		return err
 	}
 	if f.keep.IsZero() {
-		f.keep = spec.Retention(schedule)
+		f.keep = schedules.Retention(schedule)
 	}
-	resource := spec.BackupOf(schedule)
-	resource.Name = archive.GenerateName(schedule.Name, time.Now())
-	return resource, file.explain(schedule, f.keep.Validate())
+	f.request = *schedules.BackupOf(schedule)
+	f.request.Name = archive.GenerateName(schedule.Name, time.Now())
+	return file.explain(schedule, f.keep.Validate())
+}
+
+// joinSchedule gives the request the settings of the Schedule whose label it has.
+// Unless the user has named a series, it also picks that, and returns the lineage
+// if the backup counts as a run of the Schedule.
+func (f *backupCreateFlags) joinSchedule(ctx context.Context, g *globals, file *resourceFile, seriesNamed bool) (archive.Lineage, error) {
+	request := &f.request
+	name := request.Labels[v1alpha1.ScheduleLabel]
+	if name == "" {
+		return archive.Lineage{}, nil
+	}
+	schedule, err := findSchedule(ctx, g, file, request.Namespace, name)
+	if schedule != nil && file.main.Kind() == "Backup" {
+		schedules.Inherit(request, schedule)
+	}
+	if err != nil || seriesNamed {
+		return archive.Lineage{}, err
+	}
+	why, ok := schedules.StandsIn(request, schedule)
+	if ok && !f.env.Files.Selection.NamesSets() {
+		request.Status.Series = string(schedules.Series(request.Namespace, name))
+		return schedules.LineageOf(schedule, "")
+	} else if ok { // That flag stands for no field.
+		why = report.OutsideSchedule.Newf("with --resource-set, this backup goes into series %s, and not the Schedule's", schedules.SeriesBeside(name))
+	}
+	// A schedule's backups count together whatever they hold, so this one would push out others.
+	request.Status.Series = string(schedules.SeriesBeside(name))
+	f.env.Files.Selection.Record(why.Remedyf("if that is meant, name a series with --series"))
+	return archive.Lineage{}, nil
+}
+
+// findSchedule prefers the cluster's, whose series it is, to the file's. It returns nil if neither has it.
+func findSchedule(ctx context.Context, g *globals, file *resourceFile, namespace, name string) (*v1alpha1.Schedule, error) {
+	client, err := g.kube.connect()
+	if err != nil {
+		return nil, err
+	}
+	schedule, err := schedules.Kind.Get(ctx, client, cmp.Or(namespace, "default"), name)
+	if err == nil {
+		return schedule, nil
+	} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("read Schedule %s: %w", name, err)
+	}
+	for _, doc := range append(file.others, file.main) {
+		if doc.Kind() != "Schedule" {
+			continue
+		}
+		schedule := &v1alpha1.Schedule{}
+		if err := doc.Decode(schedule); err != nil || schedule.Name == name {
+			return schedule, report.Refuse(err)
+		}
+	}
+	return nil, nil
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,14 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/compat/tarball"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/input/compat/tarball"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
 )
 
-func (a *app) backupImportCommand() *cobra.Command {
-	var flags repoFlags
+func backupImportCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	var options backup.ImportOptions
 	limits := tarball.DefaultLimits
 	command := &cobra.Command{
@@ -38,21 +42,23 @@ and %s in all.`,
 			}
 			defer file.Close()
 			options.File, options.FileName, options.Name = file, args[0], cmp.Or(options.Name, nameOfArchive(args[0]))
-			options.Allow = a.allow
-			result, err := backup.Import(command.Context(), a.opener(&flags, options.DryRun), options)
-			return a.conclude(result, err, func() {
+			options.Allow = workflow.Allowed(g.Allowance)
+			result, err := backup.Import(command.Context(), func(ctx context.Context) (*repo.Repository, error) {
+				return flags.Open(ctx, workflow.WriteAccess(options.DryRun))
+			}, options)
+			return g.Conclude(result, err, func() {
 				if result.DryRun {
-					a.printContents(result.Items, true)
+					printContents(g, result.Items, true)
 				}
-				a.printSaved(result)
+				printSaved(g, result)
 			})
 		},
 	}
-	flags.add(command.Flags())
+	flags.Add(command.Flags(), g.Console)
 	command.Flags().StringVar(&options.Name, "name", "", "name of the backup (default the file's)")
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "only check the archive, and list its objects")
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 

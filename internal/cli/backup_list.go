@@ -9,8 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
 )
 
 type backupList struct {
@@ -25,8 +26,8 @@ type listedBackup struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-func (a *app) backupListCommand() *cobra.Command {
-	var flags repoFlags
+func backupListCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	command := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"get", "ls"},
@@ -35,7 +36,7 @@ func (a *app) backupListCommand() *cobra.Command {
 are those of objects and files, before compression and deduplication.`,
 		Example: "  davit backup list\n  davit backup list -o json | jq -r '.backups[-1].name'",
 		RunE: func(command *cobra.Command, _ []string) error {
-			listing, err := a.listBackups(command.Context(), &flags)
+			listing, err := listBackups(command.Context(), &flags)
 			result := backupList{Report: report.New("backup list", ""), Backups: []listedBackup{}}
 			for _, info := range listing.Backups {
 				result.Backups = append(result.Backups, listedBackup{info, info.Expires()})
@@ -44,17 +45,17 @@ are those of objects and files, before compression and deduplication.`,
 				result.Unreadable = append(result.Unreadable, damage.File.Name)
 			}
 			result.Record(listing.Findings()...)
-			return a.conclude(result, err, func() { a.printBackups(result) })
+			return g.Conclude(result, err, func() { printBackups(g, result) })
 		},
 	}
-	flags.add(command.Flags())
-	a.addOutputFlag(command)
+	flags.Add(command.Flags(), g.Console)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printBackups(list backupList) {
+func printBackups(g *globals, list backupList) {
 	if len(list.Backups)+len(list.Unreadable) == 0 {
-		a.log.printf("The repository has no backups yet; make one with 'davit backup create'.\n")
+		g.Log.Printf("The repository has no backups yet; make one with 'davit backup create'.\n")
 		return
 	}
 	rows := [][]string{{"NAME", "STATUS", "AGE", "OBJECTS", "VOLUMES", "SIZE", "SERIES", "GAPS"}}
@@ -67,7 +68,7 @@ func (a *app) printBackups(list backupList) {
 	for _, id := range list.Unreadable {
 		rows = append(rows, []string{id[:8], "Unreadable", "-", "-", "-", "-", "-", "-"})
 	}
-	a.out.table(rows)
+	g.Out.Table(rows)
 }
 
 func gapCodes(b archive.Info) string {

@@ -3,12 +3,14 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/maintenance"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/upkeep"
 )
 
-func (a *app) backupVerifyCommand() *cobra.Command {
-	var flags repoFlags
+func backupVerifyCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	command := &cobra.Command{
 		Use:   "verify NAME",
 		Short: "Read and check every byte of a backup",
@@ -17,21 +19,21 @@ against its hash. No cluster is needed. Damage gives exit code 1, and the report
 names the objects and files that it touches.`,
 		Example:           "  davit backup verify first\n  davit backup verify first -o json",
 		Args:              takes(1, 1),
-		ValidArgsFunction: a.completeBackups(&flags),
+		ValidArgsFunction: completeBackups(&flags),
 		RunE: func(command *cobra.Command, args []string) error {
-			r, err := a.openRepo(command.Context(), &flags, repoExisting)
+			r, err := flags.Open(command.Context(), workflow.Existing)
 			if err != nil {
 				return err
 			}
-			result, err := maintenance.Verify(command.Context(), r, args[0])
-			a.printDamage(result)
-			return a.conclude(result, err, func() {
-				a.out.conclusion("Backup %s is intact (%s read)", result.Name, report.Size(result.BytesRead))
+			result, err := upkeep.Verify(command.Context(), r, args[0])
+			printDamage(g, result)
+			return g.Conclude(result, err, func() {
+				g.Out.Conclusion("Backup %s is intact (%s read)", result.Name, report.Size(result.BytesRead))
 			})
 		},
 	}
-	flags.add(command.Flags())
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	flags.Add(command.Flags(), g.Console)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }

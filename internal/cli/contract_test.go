@@ -20,14 +20,17 @@ import (
 	"github.com/tidwall/gjson"
 	"sigs.k8s.io/yaml"
 
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/deploy"
-	"davit.dev/davit/internal/maintenance"
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/reclaim"
-	"davit.dev/davit/internal/registry"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/retention"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/kube/registry"
+	"davit.dev/davit/internal/managed"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/internal/workflow/retention"
+	"davit.dev/davit/internal/workflow/sync"
+	"davit.dev/davit/internal/workflow/upkeep"
 )
 
 var update = flag.Bool("update", false, "add to the contract, and rewrite the command reference")
@@ -36,24 +39,24 @@ const contractFile = "testdata/contract.txt"
 
 // outputs are what -o json prints, beyond the fields of every report.
 var outputs = map[string]reflect.Type{
-	"app-list":        reflect.TypeFor[deploy.AppList](),
-	"app-status":      reflect.TypeFor[deploy.AppStatus](),
+	"app-list":        reflect.TypeFor[sync.AppList](),
+	"app-status":      reflect.TypeFor[sync.AppStatus](),
 	"backup-create":   reflect.TypeFor[retainedBackup](),
 	"backup-delete":   reflect.TypeFor[retention.Report](),
 	"backup-describe": reflect.TypeFor[backup.Description](),
 	"backup-diff":     reflect.TypeFor[backup.Difference](),
 	"backup-list":     reflect.TypeFor[backupList](),
-	"diff":            reflect.TypeFor[deploy.Difference](),
+	"diff":            reflect.TypeFor[sync.Difference](),
 	"image-push":      reflect.TypeFor[registry.Report](),
 	"migrate":         reflect.TypeFor[migrate.Report](),
 	"migrate-list":    reflect.TypeFor[migrate.Listing](),
-	"repo-check":      reflect.TypeFor[maintenance.CheckReport](),
-	"repo-copy":       reflect.TypeFor[maintenance.CopyReport](),
-	"repo-gc":         reflect.TypeFor[maintenance.GCReport](),
-	"repo-init":       reflect.TypeFor[repoReport](),
-	"repo-password":   reflect.TypeFor[reclaim.Password](),
+	"repo-check":      reflect.TypeFor[upkeep.CheckReport](),
+	"repo-copy":       reflect.TypeFor[upkeep.CopyReport](),
+	"repo-gc":         reflect.TypeFor[upkeep.GCReport](),
+	"repo-init":       reflect.TypeFor[repository.Report](),
+	"repo-password":   reflect.TypeFor[managed.Password](),
 	"report":          reflect.TypeFor[report.Report](),
-	"sync":            reflect.TypeFor[deploy.Report](),
+	"sync":            reflect.TypeFor[sync.Report](),
 	"version":         reflect.TypeFor[buildInfo](),
 }
 
@@ -64,7 +67,7 @@ func (c *contract) addf(format string, args ...any) { *c = append(*c, fmt.Sprint
 
 func TestContractOnlyGrows(t *testing.T) {
 	var now contract
-	now.addf("exit done=%d failed=%d refused=%d incomplete=%d differences=%d", exitDone, exitFailed, exitRefused, exitIncomplete, exitDifferences)
+	now.addf("exit done=%d failed=%d refused=%d incomplete=%d differences=%d", console.ExitDone, console.ExitFailed, console.ExitRefused, console.ExitIncomplete, console.ExitDifferences)
 	now.addCommands()
 	for _, m := range report.Meanings() {
 		now.addf("code %s", m.Code)
@@ -113,6 +116,8 @@ func (c *contract) addJSON(path string, t reflect.Type) {
 		for name := range gjson.ParseBytes(text).Map() {
 			c.addf("json %s.%s string", path, name)
 		}
+	case t == reflect.TypeFor[scope.Filter]():
+		c.addFilter(path)
 	case pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]()), pointer.Implements(reflect.TypeFor[json.Marshaler]()):
 		c.addf("json %s encoded", path)
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Map:
@@ -132,8 +137,25 @@ func (c *contract) addJSON(path string, t reflect.Type) {
 	}
 }
 
+// addFilter goes by what a filter with every field set prints, since it has an encoding of its own.
+func (c *contract) addFilter(path string) {
+	filter := scope.Filter{IncludeClusterResources: new(true), Selector: "a", OrSelector: "a", AllowEmpty: true}
+	for _, field := range reflect.ValueOf(&filter).Elem().Fields() {
+		if field.Kind() == reflect.Slice {
+			field.Set(reflect.ValueOf([]string{"a"}))
+		}
+	}
+	text, _ := json.Marshal(filter)
+	for name, value := range gjson.ParseBytes(text).Map() {
+		if value.IsArray() {
+			name, value = name+"[]", value.Get("0")
+		}
+		c.addJSON(path+"."+name, reflect.TypeOf(value.Value()))
+	}
+}
+
 func (c *contract) addDefinitions(t *testing.T) {
-	for _, path := range glob(t, "../install/chart/crds/*.yaml") {
+	for _, path := range glob(t, "../workflow/install/chart/crds/*.yaml") {
 		text, err := yaml.YAMLToJSON([]byte(readFile(t, path)))
 		if err != nil {
 			t.Fatal(err)

@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
 )
 
 func TestCodeReferenceIsCurrent(t *testing.T) {
 	var page strings.Builder
-	page.WriteString("<!-- Made by 'make generate' from internal/report. Do not edit. -->\n# Codes\n\n" +
+	page.WriteString("<!-- Made by 'make generate' from internal/model/report. Do not edit. -->\n# Codes\n\n" +
 		"[findings.md](findings.md) says what the severities mean, and how to accept a gap. Each finding carries its own remedy.\n")
 	for _, section := range []struct {
 		title    string

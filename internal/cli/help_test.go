@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/shlex"
 	"github.com/spf13/cobra"
+
+	"davit.dev/davit/internal/cli/console"
 )
 
 // allCommands returns a fresh tree of the commands that users see, each before those it holds.
@@ -26,7 +28,7 @@ func allCommands() []*cobra.Command {
 			}
 		}
 	}
-	root := (&app{out: newPrinter(io.Discard), log: newPrinter(io.Discard)}).rootCommand()
+	root := rootCommand(&globals{Console: console.New(nil, io.Discard, io.Discard)})
 	root.InitDefaultCompletionCmd()
 	walk(root)
 	return all

@@ -3,17 +3,17 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/registry"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/registry"
+	"davit.dev/davit/internal/model/report"
 )
 
-func (a *app) imageCommand() *cobra.Command {
-	command := group("image", "Publish the image that movers and the operator run", a.imagePushCommand())
+func imageCommand(g *globals) *cobra.Command {
+	command := group("image", "Publish the image that movers and the operator run", imagePushCommand(g))
 	command.Example = "  davit image push --from dist/davit-image.tar registry.example.com/tools/davit"
 	return command
 }
 
-func (a *app) imagePushCommand() *cobra.Command {
+func imagePushCommand(g *globals) *cobra.Command {
 	var opts registry.Options
 	command := &cobra.Command{
 		Use:   "push --from FILE REGISTRY/NAME[:TAG]",
@@ -30,7 +30,7 @@ it. Credentials are those that 'docker login' or 'podman login' has stored.`,
 		RunE: func(command *cobra.Command, args []string) error {
 			opts.Target = args[0]
 			r, err := registry.Push(command.Context(), opts)
-			return a.conclude(r, err, func() { a.printPush(r) })
+			return g.Conclude(r, err, func() { printPush(g, r) })
 		},
 	}
 	flags := command.Flags()
@@ -38,11 +38,11 @@ it. Credentials are those that 'docker login' or 'podman login' has stored.`,
 	flags.BoolVar(&opts.PlainHTTP, "plain-http", false, "allow a registry without TLS")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "show what would be pushed, and push nothing")
 	_ = command.MarkFlagRequired("from")
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printPush(r *registry.Report) {
+func printPush(g *globals, r *registry.Report) {
 	verb := "Pushed"
 	switch {
 	case r.Action == report.Unchanged:
@@ -50,11 +50,11 @@ func (a *app) printPush(r *registry.Report) {
 	case r.DryRun:
 		verb = "Would push"
 	}
-	a.out.printf("%s %s\n  %s\n", verb, r.Image, r.Digest)
+	g.Out.Printf("%s %s\n  %s\n", verb, r.Image, r.Digest)
 	if r.PreviousDigest != "" {
-		a.out.printf("in place of\n  %s\n", r.PreviousDigest)
+		g.Out.Printf("in place of\n  %s\n", r.PreviousDigest)
 	}
 	if !r.DryRun {
-		a.log.printf("To use it: export DAVIT_MOVER_IMAGE=%s\n", r.Image)
+		g.Log.Printf("To use it: export DAVIT_MOVER_IMAGE=%s\n", r.Image)
 	}
 }

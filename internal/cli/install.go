@@ -2,18 +2,18 @@ package cli
 
 import (
 	"cmp"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"davit.dev/davit/internal/install"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/operator/tenant"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/workflow/install"
 )
 
-func (a *app) installCommand() *cobra.Command {
+func installCommand(g *globals) *cobra.Command {
 	var (
 		options install.Options
 		wait    bool
@@ -31,7 +31,7 @@ An operator that Helm manages is refused.`,
   davit install --crds-only
   davit install --dry-run -o yaml > davit.yaml`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			options.Image = cmp.Or(options.Image, os.Getenv("DAVIT_MOVER_IMAGE"))
+			options.Image = cmp.Or(options.Image, job.DefaultMoverImage())
 			if _, err := tenant.AllowEndpoints(options.AllowedEndpoints); err != nil {
 				return err
 			}
@@ -41,10 +41,10 @@ An operator that Helm manages is refused.`,
 			if command.Flags().Changed("claims") {
 				options.Claims = &claims
 			}
-			if a.format == "yaml" {
-				return a.printManifests(command, options)
+			if g.Format == "yaml" {
+				return printManifests(g, command, options)
 			}
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ An operator that Helm manages is refused.`,
 				return report.Refusef("--timeout has no effect without --wait")
 			}
 			r, err := install.Install(command.Context(), client, options)
-			return a.conclude(r, err, func() { a.printInstall(r, options) })
+			return g.Conclude(r, err, func() { printInstall(g, r, options) })
 		},
 	}
 	flags := command.Flags()
@@ -76,33 +76,33 @@ An operator that Helm manages is refused.`,
 	for _, name := range []string{"image", "image-pull-secrets", "allowed-endpoints", "claims"} {
 		command.MarkFlagsMutuallyExclusive("crds-only", name)
 	}
-	a.addFindingFlags(command)
-	a.addOutputFlag(command, "yaml")
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command, "yaml")
 	return command
 }
 
-func (a *app) printInstall(r *report.Report, options install.Options) {
-	if a.printPlan(r); options.DryRun || options.CRDsOnly {
+func printInstall(g *globals, r *report.Report, options install.Options) {
+	if g.PrintPlan(r); options.DryRun || options.CRDsOnly {
 		return
 	}
 	if options.Wait == 0 {
-		a.out.printf("To see the operator start: kubectl rollout status deploy/davit-operator -n %s\n", options.Namespace)
+		g.Out.Printf("To see the operator start: kubectl rollout status deploy/davit-operator -n %s\n", options.Namespace)
 	}
-	a.out.printf("Next: create a Schedule or a Backup; 'kubectl explain schedules.davit.dev.spec' lists the fields.\n")
+	g.Out.Printf("Next: create a Schedule or a Backup; 'kubectl explain schedules.davit.dev.spec' lists the fields.\n")
 }
 
-func (a *app) printManifests(command *cobra.Command, options install.Options) error {
+func printManifests(g *globals, command *cobra.Command, options install.Options) error {
 	if !options.DryRun {
 		return report.Refusef("-o yaml prints the manifests instead of installing them; give --dry-run with it")
 	}
 	manifests, err := install.Render(command.Context(), options.Settings)
 	if err == nil {
-		_, err = a.out.Write(manifests.YAML())
+		_, err = g.Out.Write(manifests.YAML())
 	}
 	return err
 }
 
-func (a *app) uninstallCommand() *cobra.Command {
+func uninstallCommand(g *globals) *cobra.Command {
 	var options install.UninstallOptions
 	command := &cobra.Command{
 		Use:   "uninstall",
@@ -112,19 +112,19 @@ operator's namespace stays, and without --crds so do davit's kinds and
 resources.`,
 		Example: "  davit uninstall --dry-run\n  davit uninstall --crds",
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
 			r, err := install.Uninstall(command.Context(), client, options)
-			return a.conclude(r, err, func() { a.printPlan(r) })
+			return g.Conclude(r, err, func() { g.PrintPlan(r) })
 		},
 	}
 	flags := command.Flags()
 	flags.StringVarP(&options.Namespace, "namespace", "n", install.DefaultNamespace, "namespace of the operator")
 	flags.BoolVar(&options.CRDs, "crds", false, "also remove davit's kinds, with all their resources")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show the plan and change nothing")
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }

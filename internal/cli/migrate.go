@@ -2,17 +2,18 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/compat/mtc"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/workflow/migrate"
 )
 
-func (a *app) migrateCommand() *cobra.Command {
+func migrateCommand(g *globals) *cobra.Command {
 	command := group("migrate", "Move a running app to another cluster, namespace or storage class",
-		a.migrateStep(migrate.Plan, (*migrateFlags).addChoices, &cobra.Command{
+		migrateStep(g, v1alpha1.StepPlan, &cobra.Command{
 			Use:   "plan NAME",
 			Short: "Check both sides and show what would happen",
 			Long: `Check APIs, storage classes, rights, room and Pod Security on both sides, and
@@ -23,7 +24,7 @@ choices are recorded in the source cluster under NAME, for the next steps.`,
   davit migrate plan faster -n shop --from-context old --to-context old \
     --storage-class-mappings standard:ssd`,
 		}),
-		a.migrateStep(migrate.Stage, (*migrateFlags).addChoices, &cobra.Command{
+		migrateStep(g, v1alpha1.StepStage, &cobra.Command{
 			Use:   "stage NAME",
 			Short: "Copy the volumes while the app runs",
 			Long: `Create the destination's claims and copy into them while the app runs. Repeat
@@ -32,7 +33,7 @@ it as often as you like: each run sends only what has changed.`,
   davit migrate stage shop --from-context old --to-context new \
     --endpoint-type NodePort --rsync-opt-bwlimit 50000`,
 		}),
-		a.migrateStep(migrate.Cutover, (*migrateFlags).addCutover, &cobra.Command{
+		migrateStep(g, v1alpha1.StepCutover, &cobra.Command{
 			Use:   "cutover NAME",
 			Short: "Stop the app, copy the rest and start it at the destination",
 			Long: `Copy once more, stop the app, copy the last changes, compare both trees, create
@@ -42,19 +43,15 @@ roll back. The source's data is never changed.`,
 			Example: `  davit migrate cutover shop --from-context old --to-context new --dry-run
   davit migrate cutover shop --from-context old --to-context new`,
 		}),
-		a.migrateStep(migrate.Rollback, (*migrateFlags).addRollback, &cobra.Command{
+		migrateStep(g, v1alpha1.StepRollback, &cobra.Command{
 			Use:   "rollback NAME",
 			Short: "Stop the destination and start the source as it was",
 			Long: `Stop the app at the destination and start it at the source as it was. What it
 has written since the cutover stays behind in the destination's claims.`,
 			Example: `  davit migrate rollback shop --from-context old --to-context new`,
 		}),
-		a.migrateStep(migrate.Status, nil, &cobra.Command{
-			Use:     "status NAME",
-			Short:   "Show how far a migration has come",
-			Example: `  davit migrate status shop --from-context old`,
-		}),
-		a.migrateListCommand(),
+		migrateStatusCommand(g),
+		migrateListCommand(g),
 	)
 	command.Example = `  davit migrate plan shop -n shop --from-context old --to-context new
   davit migrate stage shop --from-context old --to-context new
@@ -62,35 +59,54 @@ has written since the cutover stays behind in the destination's claims.`,
 	return command
 }
 
-type migrateFunc func(context.Context, migrate.Options) (*migrate.Report, error)
-
-// migrateStep completes the command of one step. addFlags is nil for the one that only reads.
-func (a *app) migrateStep(step migrateFunc, addFlags func(*migrateFlags, *app, *cobra.Command), command *cobra.Command) *cobra.Command {
+// migrateStep completes the command of one step.
+func migrateStep(g *globals, step v1alpha1.MigrationStep, command *cobra.Command) *cobra.Command {
 	f := new(migrateFlags)
-	f.addClusters(a, command)
-	if addFlags != nil {
-		addFlags(f, a, command)
-		a.addFindingFlags(command)
-		_ = command.MarkFlagRequired("to-context")
-	}
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 1 || len(args)+len(f.files) == 0 {
-			return errors.New("give the migration's name, and no other argument")
-		}
-		return nil
-	}
+	f.addClusters(g, command)
+	f.addStep(g, command, step)
+	command.Args = f.checkArgs
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			f.options.Name = args[0]
-		}
-		options, err := f.read(a, command, mtc.Action(command.Name()))
+		file, err := f.read(g, command, step)
 		if err != nil {
 			return err
 		}
-		options.Allow = append(options.Allow, a.allow...)
-		r, err := step(command.Context(), options)
-		a.printMoverLogs(r, err)
-		return a.conclude(r, err, func() { a.printMigration(r) })
+		if len(args) > 0 {
+			f.request.Spec.MigrationName = args[0]
+		}
+		if err := file.explain(&f.request, job.Check(&f.request)); err != nil {
+			return err
+		}
+		if f.env.Cluster, err = g.kube.connectTo(f.from); err != nil {
+			return err
+		}
+		f.env.Destination = func(context.Context) (*cluster.Client, error) { return g.kube.connectTo(f.to) }
+		outcome, err := run(command.Context(), g, f.env, &f.request, file)
+		result, began := outcome.(*migrate.Report)
+		if !began {
+			return err
+		}
+		printMoverLogs(g, result, err)
+		return g.Conclude(result, err, func() { printMigration(g, result) })
 	}
+	return command
+}
+
+func migrateStatusCommand(g *globals) *cobra.Command {
+	f := new(migrateFlags)
+	command := &cobra.Command{
+		Use:     "status NAME",
+		Short:   "Show how far a migration has come",
+		Example: `  davit migrate status shop --from-context old`,
+		Args:    f.checkArgs,
+		RunE: func(command *cobra.Command, args []string) error {
+			source, err := g.kube.connectTo(f.from)
+			if err != nil {
+				return err
+			}
+			result, err := migrate.Status(command.Context(), source, f.env.RecordNamespace, args[0])
+			return g.Conclude(result, err, func() { printMigration(g, result) })
+		},
+	}
+	f.addClusters(g, command)
 	return command
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/workflow/migrate"
 )
 
-func (a *app) migrateListCommand() *cobra.Command {
+func migrateListCommand(g *globals) *cobra.Command {
 	var from, namespace string
 	command := &cobra.Command{
 		Use:     "list",
@@ -18,25 +18,25 @@ func (a *app) migrateListCommand() *cobra.Command {
 		Short:   "List the migrations that a cluster is the source of",
 		Example: "  davit migrate list --from-context old",
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := a.connection.connectTo(from)
+			client, err := g.kube.connectTo(from)
 			if err != nil {
 				return err
 			}
 			listing, err := migrate.List(command.Context(), client, namespace)
-			return a.conclude(listing, err, func() { a.printMigrations(listing.Migrations) })
+			return g.Conclude(listing, err, func() { printMigrations(g, listing.Migrations) })
 		},
 	}
 	command.Flags().StringVar(&from, "from-context", "", "kubeconfig `context` of the source (default the current one)")
 	command.Flags().StringVar(&namespace, "record-namespace", "", "only the records in this `namespace` (default all that you may read)")
-	_ = command.RegisterFlagCompletionFunc("from-context", a.connection.completeContexts)
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	_ = command.RegisterFlagCompletionFunc("from-context", g.kube.completeContexts)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printMigrations(migrations []migrate.Summary) {
+func printMigrations(g *globals, migrations []migrate.Summary) {
 	if len(migrations) == 0 {
-		a.log.printf("There are no migrations; 'davit migrate plan' begins one.\n")
+		g.Log.Printf("There are no migrations; 'davit migrate plan' begins one.\n")
 		return
 	}
 	rows := [][]string{{"NAME", "RECORD IN", "PHASE", "VOLUMES", "DESTINATION", "UPDATED"}}
@@ -44,5 +44,5 @@ func (a *app) printMigrations(migrations []migrate.Summary) {
 		age := duration.HumanDuration(max(0, time.Since(m.Updated))) + " ago"
 		rows = append(rows, []string{m.Name, m.RecordNamespace, string(m.Phase), fmt.Sprint(m.Volumes), m.Destination, age})
 	}
-	a.out.table(rows)
+	g.Out.Table(rows)
 }

@@ -7,36 +7,39 @@ import (
 	"strings"
 	"time"
 
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/internal/workflow/migrate/copier"
+	"davit.dev/davit/internal/workflow/migrate/record"
 )
 
 // nextSteps says what usually follows a phase.
-var nextSteps = map[migrate.Phase]string{
-	migrate.Planned: "stage", migrate.Staging: "stage", migrate.Staged: "cutover",
-	migrate.Stopping: "cutover", migrate.Starting: "cutover", migrate.RollingBack: "rollback",
+var nextSteps = map[record.Phase]string{
+	record.Planned: "stage", record.Staging: "stage", record.Staged: "cutover",
+	record.Stopping: "cutover", record.Starting: "cutover", record.RollingBack: "rollback",
 }
 
 // whereabouts say where the app is in the phases whose names do not.
-var whereabouts = map[migrate.Phase]string{
-	migrate.Stopping:    "the source may be stopped, and the destination has not started",
-	migrate.Starting:    "the source is stopped, and the destination may have started",
-	migrate.RollingBack: "the app may be stopped on both sides",
+var whereabouts = map[record.Phase]string{
+	record.Stopping:    "the source may be stopped, and the destination has not started",
+	record.Starting:    "the source is stopped, and the destination may have started",
+	record.RollingBack: "the app may be stopped on both sides",
 }
 
-func (a *app) printMigration(r *migrate.Report) {
+func printMigration(g *globals, r *migrate.Report) {
 	if r.Step == "plan" || r.DryRun {
-		a.printMigrationPlan(r)
+		printMigrationPlan(g, r)
 	} else if r.Step != "rollback" {
-		a.printTransfers(r)
+		printTransfers(g, r)
 	}
 	for _, line := range [][2]string{{"Destination", r.Destination}, {"Running", r.Runner}, {"Last error", r.LastError}} {
 		if line[1] != "" {
-			a.out.printf("%s: %s\n", line[0], line[1])
+			g.Out.Printf("%s: %s\n", line[0], line[1])
 		}
 	}
 	if r.DryRun {
-		a.out.conclusion("Dry run of migrate %s %s; nothing was changed.", r.Step, r.Name)
+		g.Out.Conclusion("Dry run of migrate %s %s; nothing was changed.", r.Step, r.Name)
 		return
 	}
 	state := string(r.Phase)
@@ -46,33 +49,27 @@ func (a *app) printMigration(r *migrate.Report) {
 	if whereabouts[r.Phase] != "" {
 		state += " (" + whereabouts[r.Phase] + ")"
 	}
-	a.out.conclusion("Migration %s: %s", r.Name, state)
+	g.Out.Conclusion("Migration %s: %s", r.Name, state)
 	if nextSteps[r.Phase] != "" && r.Runner == "" {
-		a.out.printf("Next: davit migrate %s %s, with the same contexts\n", nextSteps[r.Phase], r.Name)
+		g.Out.Printf("Next: davit migrate %s %s, with the same contexts\n", nextSteps[r.Phase], r.Name)
 	}
 }
 
-func (a *app) printMigrationPlan(r *migrate.Report) {
-	for _, style := range actionStyles {
-		for _, item := range r.Items {
-			if item.Action == style.action {
-				a.printItem(item, style.color)
-			}
-		}
-	}
+func printMigrationPlan(g *globals, r *migrate.Report) {
+	g.PrintItems(r.Items)
 	for _, w := range r.Stops {
-		a.printItem(report.Item{Key: w.Key, Action: "stop", Reason: w.Reason}, yellow)
+		g.PrintItem(report.Item{Key: w.Key, Action: "stop", Reason: w.Reason}, console.Yellow)
 	}
 	for _, w := range r.Restarts {
-		a.printItem(report.Item{Key: w.Key, Action: "start", Reason: w.Reason}, green)
+		g.PrintItem(report.Item{Key: w.Key, Action: "start", Reason: w.Reason}, console.Green)
 	}
 	for _, t := range r.Transfers {
 		if t.ReadAs == "" {
 			continue
 		}
 		v := volumeOf(r, t)
-		a.out.colorf(bold, "\n%s/%s -> %s/%s", t.Key.Namespace, t.Key.Name, t.Target.Namespace, t.Target.Name)
-		a.out.printf(" (%s, class %s)\n", t.Size, cmp.Or(t.StorageClass, "default"))
+		g.Out.Colorf(console.Bold, "\n%s/%s -> %s/%s", t.Key.Namespace, t.Key.Name, t.Target.Namespace, t.Target.Name)
+		g.Out.Printf(" (%s, class %s)\n", t.Size, cmp.Or(t.StorageClass, "default"))
 		rows := [][2]string{{"mover", v.Reason}, {"reads as", t.ReadAs}, {"writes as", t.WriteAs}, {"ownership", t.Ownership}, {"endpoint", string(r.Endpoint)}}
 		if v.Files > 0 {
 			rows = slices.Insert(rows, 0, [2]string{"holds", report.Count(v.Files, "file") + ", " + report.Size(v.Bytes)})
@@ -82,18 +79,18 @@ func (a *app) printMigrationPlan(r *migrate.Report) {
 		}
 		for _, row := range rows {
 			if row[1] != "" {
-				a.out.printf("  %-10s %s\n", row[0], wrap(row[1], 13, a.out.width))
+				g.Out.Printf("  %-10s %s\n", row[0], g.Out.Wrapped(row[1], 13))
 			}
 		}
 	}
-	a.out.printf("\n")
+	g.Out.Printf("\n")
 }
 
-func volumeOf(r *migrate.Report, t *migrate.Transfer) report.Volume {
+func volumeOf(r *migrate.Report, t *copier.Transfer) report.Volume {
 	return r.Volumes[slices.IndexFunc(r.Volumes, func(v report.Volume) bool { return v.Key == t.Key })]
 }
 
-func (a *app) printTransfers(r *migrate.Report) {
+func printTransfers(g *globals, r *migrate.Report) {
 	if len(r.Transfers) == 0 {
 		return
 	}
@@ -112,20 +109,20 @@ func (a *app) printTransfers(r *migrate.Report) {
 		}
 		rows = append(rows, []string{t.Key.Namespace + "/" + t.Key.Name, fmt.Sprint(v.Files), report.Size(v.Bytes), note})
 	}
-	a.out.table(rows)
+	g.Out.Table(rows)
 }
 
 // printMoverLogs shows what a failed mover said last, since its pod is gone.
-func (a *app) printMoverLogs(r *migrate.Report, err error) {
-	if err == nil || a.format == formatJSON {
+func printMoverLogs(g *globals, r *migrate.Report, err error) {
+	if err == nil || g.Format == console.JSON {
 		return
 	}
-	a.progress.stop()
+	g.Progress.Stop()
 	shown := map[string]bool{}
 	for _, v := range r.Volumes {
 		if len(v.Log) > 0 && !shown[v.Mover] {
 			shown[v.Mover] = true
-			a.log.printf("Last lines of mover %s:\n  %s\n", v.Mover, strings.Join(v.Log, "\n  "))
+			g.Log.Printf("Last lines of mover %s:\n  %s\n", v.Mover, strings.Join(v.Log, "\n  "))
 		}
 	}
 }

@@ -3,11 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/migrate/agent"
-	"davit.dev/davit/internal/mover"
+	"davit.dev/davit/internal/volumes/mover"
 )
 
-func (a *app) moverCommand() *cobra.Command {
+func moverCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "mover",
 		Short:   "Copy a volume for the davit on the other end of the standard streams",
@@ -15,28 +14,26 @@ func (a *app) moverCommand() *cobra.Command {
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			mover.TuneProcess()
 			return mover.Serve(command.Context(), command.InOrStdin(), command.OutOrStdout())
 		},
 	}
+	// Each of these is a container's first process, beside which davit starts its sessions.
 	command.AddCommand(&cobra.Command{
 		Use:     "idle",
 		Short:   "Keep a mover's container running",
 		Example: "  davit mover idle",
 		RunE:    func(command *cobra.Command, _ []string) error { return mover.Idle(command.Context()) },
+	}, &cobra.Command{
+		Use:     "stay",
+		Short:   "Keep a mover's container running for as long as its pod",
+		Example: "  davit mover stay",
+		Run:     func(command *cobra.Command, _ []string) { <-command.Context().Done() },
+	}, &cobra.Command{
+		Use:     "await FILE",
+		Short:   "Hold a pod's start until its volumes are filled",
+		Example: "  davit mover await /gate/open",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(command *cobra.Command, args []string) error { return mover.AwaitGate(command.Context(), args[0]) },
 	})
-	command.AddCommand(transferAgentCommand())
-	command.AddCommand(guestCommands()...)
 	return command
-}
-
-func transferAgentCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "transfer",
-		Short:   "Run one part of a migration's transfer for the davit on the standard streams",
-		Example: "  davit mover transfer",
-		RunE: func(command *cobra.Command, _ []string) error {
-			return agent.Run(command.Context(), command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr())
-		},
-	}
 }

@@ -1,25 +1,28 @@
 package cli
 
 import (
+	"io"
 	"log/slog"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"davit.dev/davit/internal/install"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/setting"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/operator"
 	"davit.dev/davit/internal/operator/tenant"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/workflow/install"
 )
 
-func (a *app) operatorCommand() *cobra.Command {
+func operatorCommand(g *globals) *cobra.Command {
 	var (
 		options         operator.Options
 		allowed         []string
 		elect           bool
 		level           slog.Level
-		levelName, logs = "info", outputFormat(formatJSON)
+		levelName, logs = "info", console.JSON
 	)
 	command := &cobra.Command{
 		Use:   "operator",
@@ -32,10 +35,10 @@ it works as well from anywhere else, on a kubeconfig.`,
 			if level.UnmarshalText([]byte(levelName)) != nil {
 				return report.Refusef("--log-level must be debug, info or error")
 			}
-			if options.MaxRuns < 1 || a.connection.maxConcurrency < 1 {
+			if options.MaxRuns < 1 || g.kube.maxConcurrency < 1 {
 				return report.Refusef("--max-runs and --max-concurrency must be at least 1")
 			}
-			config, _, err := a.connection.restConfig("")
+			config, _, err := g.kube.restConfig("")
 			if err != nil {
 				return err
 			}
@@ -45,7 +48,7 @@ it works as well from anywhere else, on a kubeconfig.`,
 			if !elect {
 				options.LeaseNamespace = ""
 			}
-			options.MaxConcurrency, options.Log = a.connection.maxConcurrency, a.structuredLog(logs, level)
+			options.MaxConcurrency, options.Log = g.kube.maxConcurrency, structuredLog(command.ErrOrStderr(), logs, level)
 			return operator.Run(command.Context(), config, options)
 		},
 	}
@@ -58,7 +61,7 @@ it works as well from anywhere else, on a kubeconfig.`,
 	flags.StringVar(&options.LeaseNamespace, "leader-election-namespace", install.DefaultNamespace, "namespace of the leader lease")
 	flags.StringVar(&options.MetricsAddress, "metrics-bind-address", "0", "where to serve /metrics over HTTPS, to those whom RBAC allows, such as :8080; 0 is nowhere")
 	flags.StringVar(&options.HealthAddress, "health-probe-bind-address", "0", "where to serve /healthz and /readyz; 0 is nowhere")
-	flags.Var(&formatFlag{&logs, []string{formatJSON, formatText}}, "log-format", "json (default) or text")
+	setting.Choice(&logs, "format", console.JSON, console.Text).Add(flags, "log-format", "json (default) or text")
 	flags.StringVar(&levelName, "log-level", levelName, "debug, info or error")
 	return command
 }
@@ -68,11 +71,11 @@ func addAllowedEndpointsFlag(flags *pflag.FlagSet, list *[]string) {
 		"the only stores and clusters that tenants may name: HOST[:PORT], *.DOMAIN[:PORT] or CIDR (default all but loopback and the cluster's own addresses)")
 }
 
-func (a *app) structuredLog(format outputFormat, level slog.Level) logr.Logger {
+func structuredLog(w io.Writer, format string, level slog.Level) logr.Logger {
 	// The libraries' lower levels would log request bodies, and so Secrets.
 	options := &slog.HandlerOptions{Level: max(level, slog.LevelDebug)}
-	if format == formatText {
-		return logr.FromSlogHandler(slog.NewTextHandler(a.log.w, options))
+	if format == console.Text {
+		return logr.FromSlogHandler(slog.NewTextHandler(w, options))
 	}
-	return logr.FromSlogHandler(slog.NewJSONHandler(a.log.w, options))
+	return logr.FromSlogHandler(slog.NewJSONHandler(w, options))
 }

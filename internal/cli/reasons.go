@@ -5,16 +5,17 @@ import (
 	"fmt"
 	"strings"
 
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/selection"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/selection"
 )
 
 const formatMermaid = "mermaid"
 
 // printReasons prints a selection as a tree: under each reason the objects that
 // matched for it, and under each object those that it brought along.
-func (a *app) printReasons(selected *selection.Result) {
+func printReasons(g *globals, selected *selection.Result) {
 	var reasons []string
 	matched := map[string][]*selection.Member{}
 	brought := map[*selection.Member][]*selection.Member{}
@@ -29,29 +30,29 @@ func (a *app) printReasons(selected *selection.Result) {
 		matched[m.Reason] = append(matched[m.Reason], m)
 	}
 	for _, reason := range reasons {
-		a.out.colorf(bold, "%s\n", reason)
-		a.printBranches("", matched[reason], brought)
+		g.Out.Colorf(console.Bold, "%s\n", reason)
+		printBranches(g, "", matched[reason], brought)
 	}
 }
 
-func (a *app) printBranches(indent string, members []*selection.Member, brought map[*selection.Member][]*selection.Member) {
+func printBranches(g *globals, indent string, members []*selection.Member, brought map[*selection.Member][]*selection.Member) {
 	for i, m := range members {
 		branch, below := "├─ ", "│  "
 		if i == len(members)-1 {
 			branch, below = "└─ ", "   "
 		}
-		a.out.colorf(dim, "%s%s", indent, branch)
-		a.out.printf("%s", m.Key.Short())
+		g.Out.Colorf(console.Dim, "%s%s", indent, branch)
+		g.Out.Printf("%s", m.Key.Short())
 		if m.Related() {
-			a.out.colorf(dim, "  (%s %s)", m.Phrase, m.Via.Key.Kind)
+			g.Out.Colorf(console.Dim, "  (%s %s)", m.Phrase, m.Via.Key.Kind)
 		}
-		a.out.printf("\n")
-		a.printBranches(indent+below, brought[m], brought)
+		g.Out.Printf("\n")
+		printBranches(g, indent+below, brought[m], brought)
 	}
 }
 
 // answerWhy prints why the objects that the questions name are in a selection or out of it.
-func (a *app) answerWhy(ctx context.Context, r *report.Report, selected *selection.Result, questions []string) error {
+func answerWhy(ctx context.Context, g *globals, r *report.Report, selected *selection.Result, questions []string) error {
 	var answers []selection.Explanation
 	for _, question := range questions {
 		found, err := selected.Explain(ctx, question)
@@ -67,52 +68,52 @@ func (a *app) answerWhy(ctx context.Context, r *report.Report, selected *selecti
 		}
 		r.Add(item)
 	}
-	return a.conclude(r, nil, func() {
+	return g.Conclude(r, nil, func() {
 		for _, answer := range answers {
-			a.printAnswer(answer)
+			printAnswer(g, answer)
 		}
 	})
 }
 
-func (a *app) printAnswer(answer selection.Explanation) {
+func printAnswer(g *globals, answer selection.Explanation) {
 	name, m := answer.Key.Short(), answer.Member
 	if m == nil {
-		a.out.colorf(bold, "%s is not included:\n", name)
-		a.out.printf("  %s\n", answer.Reason)
+		g.Out.Colorf(console.Bold, "%s is not included:\n", name)
+		g.Out.Printf("  %s\n", answer.Reason)
 		return
 	}
-	a.out.colorf(bold, "%s is included:\n", name)
+	g.Out.Colorf(console.Bold, "%s is included:\n", name)
 	for ; m.Related(); m = m.Via {
-		a.out.printf("  %s %s\n", m.Phrase, m.Via.Key.Short())
+		g.Out.Printf("  %s %s\n", m.Phrase, m.Via.Key.Short())
 	}
-	a.out.printf("  %s\n", m.Reason)
+	g.Out.Printf("  %s\n", m.Reason)
 }
 
 // printMermaid draws the members and the references among them. Related members have round corners.
-func (a *app) printMermaid(selected *selection.Result) {
-	a.out.printf("flowchart LR\n")
+func printMermaid(g *globals, selected *selection.Result) {
+	g.Out.Printf("flowchart LR\n")
 	ids := make(map[object.Key]int, len(selected.Members))
 	namespace := ""
 	for i, m := range selected.Members { // They are sorted by namespace, the cluster-scoped first.
 		if m.Key.Namespace != namespace {
 			if namespace != "" {
-				a.out.printf("  end\n")
+				g.Out.Printf("  end\n")
 			}
 			namespace = m.Key.Namespace
-			a.out.printf("  subgraph ns%d[\"%s\"]\n", i, mermaidText(namespace))
+			g.Out.Printf("  subgraph ns%d[\"%s\"]\n", i, mermaidText(namespace))
 		}
 		shape := "  n%d[\"%s<br>%s\"]\n"
 		if m.Related() {
 			shape = "  n%d(\"%s<br>%s\")\n"
 		}
 		ids[m.Key] = i
-		a.out.printf(shape, i, mermaidText(m.Key.Kind), mermaidText(m.Key.Name))
+		g.Out.Printf(shape, i, mermaidText(m.Key.Kind), mermaidText(m.Key.Name))
 	}
 	if namespace != "" {
-		a.out.printf("  end\n")
+		g.Out.Printf("  end\n")
 	}
 	for _, edge := range selected.Edges() {
-		a.out.printf("  n%d --> n%d\n", ids[edge.From], ids[edge.To])
+		g.Out.Printf("  n%d --> n%d\n", ids[edge.From], ids[edge.To])
 	}
 }
 

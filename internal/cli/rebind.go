@@ -3,12 +3,13 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/reclaim"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/managed"
 )
 
-func (a *app) rebindCommand() *cobra.Command {
+func rebindCommand(g *globals) *cobra.Command {
 	var (
-		options reclaim.RebindOptions
+		options managed.RebindOptions
 		yes     bool
 	)
 	command := &cobra.Command{
@@ -21,19 +22,18 @@ other claim can take it meanwhile.`,
   davit rebind pv/pvc-0a1b2c --to shop/data`,
 		Args: takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
-			// In a script, the command itself is the consent.
-			options.What, options.Consent = args[0], a.consent(yes || !isTerminal(a.stdin) || !a.log.terminal)
-			r, err := reclaim.Rebind(command.Context(), client, options)
-			return a.conclude(r, err, func() {
+			options.What, options.Consent = args[0], g.AskIfAttended(yes)
+			r, err := managed.Rebind(command.Context(), client, options)
+			return g.Conclude(r, err, func() {
 				for _, item := range r.Items {
-					a.out.printf("%s %s\n", item.Key.Short(), item.Reason)
+					g.Out.Printf("%s %s\n", item.Key.Short(), item.Reason)
 				}
 				if r.DryRun {
-					a.out.colorf(bold, "Dry run; nothing was changed.\n")
+					g.Out.Colorf(console.Bold, "Dry run; nothing was changed.\n")
 				}
 			})
 		},
@@ -43,6 +43,6 @@ other claim can take it meanwhile.`,
 	flags.BoolVar(&options.DryRun, "dry-run", false, "show the plan and change nothing")
 	flags.BoolVarP(&yes, "yes", "y", false, "do not ask on a terminal")
 	_ = command.MarkFlagRequired("to") // The flag exists.
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }

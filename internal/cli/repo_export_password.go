@@ -3,10 +3,10 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/reclaim"
+	"davit.dev/davit/internal/managed"
 )
 
-func (a *app) repoExportPasswordCommand() *cobra.Command {
+func repoExportPasswordCommand(g *globals) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export-password managedresource/NAME",
 		Short: "Print the password of the repository in a claimed bucket",
@@ -16,17 +16,17 @@ lost.`,
 		Example: "  davit repo export-password managedresource/shop-backups-5d4140 > password",
 		Args:    takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			client, err := a.connection.connect()
+			client, err := g.kube.connect()
 			if err != nil {
 				return err
 			}
-			result, err := reclaim.ExportPassword(command.Context(), client, args[0])
-			return a.conclude(result, err, func() {
-				a.out.printf("%s\n", result.Password)
-				a.log.printf("It opens --repo %s\n", result.Repository)
+			result, err := managed.ExportPassword(command.Context(), client, args[0])
+			return g.Conclude(result, err, func() {
+				g.Out.Printf("%s\n", result.Password)
+				g.Log.Printf("It opens --repo %s\n", result.Repository)
 			})
 		},
 	}
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }

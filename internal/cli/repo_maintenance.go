@@ -3,13 +3,16 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/maintenance"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/upkeep"
 )
 
-func (a *app) repoCheckCommand() *cobra.Command {
-	var flags repoFlags
+func repoCheckCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	var readData bool
 	command := &cobra.Command{
 		Use:   "check",
@@ -19,53 +22,53 @@ func (a *app) repoCheckCommand() *cobra.Command {
 report names the backups, objects and files that it touches.`,
 		Example: "  davit repo check\n  davit repo check --read-data -o json",
 		RunE: func(command *cobra.Command, _ []string) error {
-			r, err := a.openRepo(command.Context(), &flags, repoExisting)
+			r, err := flags.Open(command.Context(), workflow.Existing)
 			if err != nil {
 				return err
 			}
-			result, err := maintenance.Check(command.Context(), r, readData)
-			a.printDamage(result)
-			return a.conclude(result, err, func() {
+			result, err := upkeep.Check(command.Context(), r, readData)
+			printDamage(g, result)
+			return g.Conclude(result, err, func() {
 				extent := "file content was not read; --read-data does that"
 				if readData {
 					extent = report.Size(result.BytesRead) + " read"
 				}
-				a.out.conclusion("No damage in %s (%s)", report.Count(len(result.Backups), "backup"), extent)
+				g.Out.Conclusion("No damage in %s (%s)", report.Count(len(result.Backups), "backup"), extent)
 			})
 		},
 	}
-	flags.add(command.Flags())
+	flags.Add(command.Flags(), g.Console)
 	command.Flags().BoolVar(&readData, "read-data", false, "read and verify every byte of every pack")
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	addFindingFlags(g, command, &g.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 
 // printDamage prints what a check found, which is a result although the command fails.
-func (a *app) printDamage(result *maintenance.CheckReport) {
+func printDamage(g *globals, result *upkeep.CheckReport) {
 	const mostLines = 50
-	if a.format == formatJSON {
+	if g.Format == console.JSON {
 		return
 	}
-	a.progress.stop()
+	g.Progress.Stop()
 	for _, damage := range result.Damage {
-		a.out.colorf(red, "%s\n", damage)
+		g.Out.Colorf(console.Red, "%s\n", damage)
 	}
 	for _, b := range result.Backups {
 		if len(b.Lost) > 0 {
-			a.out.colorf(bold, "Lost from %s:\n", b.Title())
+			g.Out.Colorf(console.Bold, "Lost from %s:\n", b.Title())
 		}
 		for _, loss := range b.Lost[:min(len(b.Lost), mostLines)] {
-			a.out.printf("  %s\n", loss)
+			g.Out.Printf("  %s\n", loss)
 		}
 		if len(b.Lost) > mostLines {
-			a.out.printf("  and %d more; -o json lists all\n", len(b.Lost)-mostLines)
+			g.Out.Printf("  and %d more; -o json lists all\n", len(b.Lost)-mostLines)
 		}
 	}
 }
 
-func (a *app) repoGCCommand() *cobra.Command {
-	var flags repoFlags
+func repoGCCommand(g *globals) *cobra.Command {
+	var flags repository.Flags
 	var options repo.GCOptions
 	var maxUnused uint
 	command := &cobra.Command{
@@ -76,30 +79,30 @@ unused, and remove stale locks. It needs the repository to itself, and can be
 interrupted at any moment without harm.`,
 		Example: "  davit repo gc --dry-run\n  davit repo gc --retry-lock 30m",
 		RunE: func(command *cobra.Command, _ []string) error {
-			r, err := a.openRepo(command.Context(), &flags, repoExisting)
+			r, err := flags.Open(command.Context(), workflow.Existing)
 			if err != nil {
 				return err
 			}
 			options.MaxUnused = float64(maxUnused) / 100
-			result, err := maintenance.GC(command.Context(), r, options)
-			return a.conclude(result, err, func() { a.printGC(result) })
+			result, err := upkeep.GC(command.Context(), r, options)
+			return g.Conclude(result, err, func() { printGC(g, result) })
 		},
 	}
-	flags.add(command.Flags())
+	flags.Add(command.Flags(), g.Console)
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "only say how much would be freed")
 	command.Flags().UintVar(&maxUnused, "max-unused", repo.DefaultMaxUnused*100, "repack until unused data is at most this `percent` of the used")
 	command.Flags().BoolVar(&options.DropDamaged, "drop-damaged", false, "read every pack and drop corrupt chunks, even those that have no other copy")
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printGC(result *maintenance.GCReport) {
+func printGC(g *globals, result *upkeep.GCReport) {
 	lead := "Freed"
 	if result.DryRun {
 		lead = "Dry run; nothing was changed. Would free"
 	}
-	a.out.colorf(bold, "%s %s\n", lead, report.Size(max(result.FreedBytes, 0)))
-	a.out.printf("%s deleted, %d repacked, %s removed\n",
+	g.Out.Colorf(console.Bold, "%s %s\n", lead, report.Size(max(result.FreedBytes, 0)))
+	g.Out.Printf("%s deleted, %d repacked, %s removed\n",
 		report.Count(result.PacksDeleted, "pack"), result.PacksRepacked, report.Count(result.StaleLocks, "stale lock"))
-	a.out.printf("%s left, of which %s unused\n", report.Size(result.RemainingBytes), report.Size(result.UnusedBytes))
+	g.Out.Printf("%s left, of which %s unused\n", report.Size(result.RemainingBytes), report.Size(result.UnusedBytes))
 }

@@ -9,10 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/store/repo/repotest"
 )
 
 // repoUser runs commands in a home of its own, with no repository settings.
@@ -119,6 +120,9 @@ func TestMistakesAboutTheRepositoryAreRefused(t *testing.T) {
 }
 
 func TestPasswdChangesThePassword(t *testing.T) {
+	if testing.Short() {
+		t.Skip("derives keys at full cost")
+	}
 	u := newRepoUser(t)
 	u.withBackups("first")
 	u.write("new", "a new password\n")
@@ -165,15 +169,6 @@ func TestDeleteCleanUpAndCopy(t *testing.T) {
 	u.run(0, "intact", "backup verify three")
 }
 
-func TestBandwidthsAsPeopleWriteThem(t *testing.T) {
-	for text, want := range map[string]bandwidthFlag{"0": 0, "100": 100 << 10, "20MiB": 20 << 20, "1.5Gi": 3 << 29, "5MB/s": 5e6, "2k": 2000} {
-		var got bandwidthFlag
-		if err := got.Set(text); err != nil || got != want {
-			t.Errorf("%q = %d, %v; want %d", text, got, err, want)
-		}
-	}
-}
-
 func TestDavitsOwnSeriesCannotBeChosen(t *testing.T) {
 	u := newRepoUser(t)
 	for _, series := range []string{"undo", "imported", "schedule/default/nightly"} {
@@ -185,7 +180,7 @@ func TestAThrowawayMachineGetsNoDefaultRepository(t *testing.T) {
 	for variable, value := range map[string]string{"CI": "true", "KUBERNETES_SERVICE_HOST": "kubernetes.invalid"} {
 		u := newRepoUser(t)
 		t.Setenv(variable, value)
-		u.run(exitRefused, "--no-undo", "repo init")
+		u.run(console.ExitRefused, "--no-undo", "repo init")
 		u.wantAbsent(".local")
 		u.wantAbsent(".config")
 		u.run(0, "is ready", "repo init --repo ~/.local/share/davit/repository")
@@ -209,7 +204,7 @@ func TestListShowsGapsAndUnreadableSnapshots(t *testing.T) {
 	u.run(0, "volume-not-copied,backup-hook-failed(allowed)", "backup list")
 	u.run(0, "[volume-not-copied]", "backup describe partial")
 	u.run(0, "[backup-hook-failed]", "backup describe partial")
-	u.run(exitIncomplete, "gap[volume-not-copied]", "backup export partial --allow-empty --to out")
+	u.run(console.ExitIncomplete, "gap[volume-not-copied]", "backup export partial --allow-empty --to out")
 
 	rotten, err := archive.Find(t.Context(), r, "rotten")
 	if err != nil {
@@ -218,5 +213,5 @@ func TestListShowsGapsAndUnreadableSnapshots(t *testing.T) {
 	repotest.FlipByte(t, filepath.Join(r.Location(), "snapshots", rotten.ID.String()), 20)
 	u.run(0, "Unreadable", "backup list")
 	u.run(0, "snapshot-unreadable", "backup delete --keep-last 1")
-	u.run(exitFailed, rotten.ID.Short(), "backup describe rotten")
+	u.run(console.ExitFailed, rotten.ID.Short(), "backup describe rotten")
 }

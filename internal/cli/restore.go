@@ -3,39 +3,37 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/apply"
-	"davit.dev/davit/internal/inert"
-	"davit.dev/davit/internal/plan"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/restore"
-	"davit.dev/davit/internal/spec"
-	"davit.dev/davit/internal/volume"
+	"davit.dev/davit/internal/cli/repository"
+	"davit.dev/davit/internal/cli/setting"
+	"davit.dev/davit/internal/input/manifest"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/apply"
+	"davit.dev/davit/internal/objects/inert"
+	"davit.dev/davit/internal/objects/rewrite"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/restore"
 )
 
-func (a *app) restoreCommand() *cobra.Command {
-	command := group("restore", "Restore a backup into a cluster", a.restoreCreateCommand())
+func restoreCommand(g *globals) *cobra.Command {
+	command := group("restore", "Restore a backup into a cluster", restoreCreateCommand(g))
 	command.Example = "  davit restore create --from-backup first --dry-run"
 	return command
 }
 
 type restoreFlags struct {
-	request             restore.Request
-	restoreVolumes, yes bool
-	file                string
-	activate            []string
-	mappings            mappingFlags
-	filter              filterFlags
-	repo                repoFlags
-	movers              moverFlags
+	request v1alpha1.Restore
+	env     workflow.Env
+	repo    repository.Flags
+	file    string
+	files   selectionFiles
+	patches []string
 }
 
-func (a *app) restoreCreateCommand() *cobra.Command {
+func restoreCreateCommand(g *globals) *cobra.Command {
 	var f restoreFlags
 	command := &cobra.Command{
 		Use:   "create [NAME] --from-backup BACKUP",
@@ -52,99 +50,93 @@ only labels the report.`,
   davit restore create --from-backup first --include-resources secrets
   davit restore create --from-backup first --existing-resource-policy update`,
 		Args: takes(0, 1),
-		RunE: func(command *cobra.Command, args []string) error { return a.restore(command, &f, args) },
+		RunE: func(command *cobra.Command, args []string) error { return createRestore(g, command, &f, args) },
 	}
-	flags, request := command.Flags(), &f.request
-	flags.StringVar(&request.Backup, "from-backup", "", "`name` of the backup to restore")
+	flags, spec := command.Flags(), &f.request.Spec
+	setting.Text(&spec.FromBackup, "string").Add(flags, "from-backup", "`name` of the backup to restore")
 	flags.StringVarP(&f.file, "filename", "f", "", "`file` with a Restore resource; flags override its fields")
-	flags.Var(policyFlag{&request.Policy}, "existing-resource-policy", "what to do with objects and data that exist and differ: none, update or replace")
-	flags.StringSliceVar(&f.activate, "activate", nil, "let a copy act as its original in these `ways`: hosts, addresses, jobs, or schedules, which takes them over")
-	flags.BoolVar(&request.Prune, "prune", false, "also delete what the backup's selection matches and the backup lacks")
-	flags.BoolVar(&request.PruneVolumes, "prune-volumes", false, "let prune and replace delete claims whose data goes with them")
-	flags.BoolVar(&request.NoUndo, "no-undo", false, "take no backup of what is overwritten or deleted")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "consent to pruning most of the selection")
-	flags.BoolVar(&f.restoreVolumes, "restore-volumes", true, "restore the data of claims")
-	flags.BoolVar(&request.DryRun, "dry-run", false, "show and check the plan, and change nothing")
-	flags.BoolVarP(&request.Wait, "wait", "w", false, "wait until the workloads are ready")
-	flags.DurationVar(&request.Timeout, "timeout", restore.DefaultTimeout, "how long to wait for pods, with --wait or restore hooks, and for a claim that another run is using")
-	flags.DurationVar(&request.Patience, "retry-timeout", apply.DefaultPatience, "how long to retry an object, as while a webhook starts")
-	f.mappings.add(flags)
-	f.filter.register(a, command)
-	f.repo.add(flags)
-	f.movers.add(flags)
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
-	_ = command.RegisterFlagCompletionFunc("from-backup", a.completeBackups(&f.repo))
-	_ = command.RegisterFlagCompletionFunc("existing-resource-policy", cobra.FixedCompletions(policies, cobra.ShellCompDirectiveNoFileComp))
-	_ = command.RegisterFlagCompletionFunc("activate", cobra.FixedCompletions(inert.ClassNames(), cobra.ShellCompDirectiveNoFileComp))
+	addPolicyFlag(command, &spec.ExistingResourcePolicy, "what to do with objects and data that exist and differ: none, update or replace")
+	setting.Each(&spec.Activate, "stringSlice", setting.Quoted).Add(flags, "activate",
+		"let a copy act as its original in these `ways`: hosts, addresses, jobs, or schedules, which takes them over")
+	setting.Bool(&spec.Prune).Add(flags, "prune", "also delete what the backup's selection matches and the backup lacks")
+	setting.Bool(&spec.PruneVolumes).Add(flags, "prune-volumes", "let prune and replace delete claims whose data goes with them")
+	setting.Bool(&spec.NoUndo).Add(flags, "no-undo", "take no backup of what is overwritten or deleted")
+	setting.Bool(&spec.Confirm).AddP(flags, "yes", "y", "consent to pruning most of the selection")
+	setting.Optional(&spec.RestoreVolumes, "bool", setting.ParseBool).Default("true").Add(flags, "restore-volumes", "restore the data of claims")
+	flags.BoolVar(&f.env.DryRun, "dry-run", false, "show and check the plan, and change nothing")
+	setting.Bool(&spec.Wait).AddP(flags, "wait", "w", "wait until the workloads are ready")
+	setting.Timeout(&spec.Timeout).Default(restore.DefaultTimeout.String()).Add(flags, "timeout",
+		"how long to wait for pods, with --wait or restore hooks, and for a claim that another run is using")
+	setting.Timeout(&spec.RetryTimeout).Default(apply.DefaultRetryTimeout.String()).Add(flags, "retry-timeout",
+		"how long to retry an object, as while a webhook starts")
+	addMappingFlags(flags, &spec.Mappings)
+	flags.StringArrayVar(&f.patches, "patch", nil, "`file` of patches with targets, or of Velero resource modifiers")
+	addFilterFlags(g, command, &spec.Filter, &f.files.relations)
+	f.repo.Add(flags, g.Console)
+	addMoverFlags(flags, &spec.Movers)
+	addFindingFlags(g, command, &spec.Allowance)
+	addOutputFlag(g, command)
+	_ = command.RegisterFlagCompletionFunc("from-backup", completeBackups(&f.repo))
+	completeWith(command, "activate", inert.ClassNames()...)
 	return command
 }
 
-func (a *app) restore(command *cobra.Command, f *restoreFlags, args []string) (err error) {
-	ctx, request := command.Context(), f.request
-	if request.Backup == "" && f.file == "" {
-		return report.Refusef("name the backup with --from-backup, or give a Restore with -f; 'davit backup list' shows the backups")
-	}
-	if request.Timeout <= 0 || request.Patience <= 0 {
-		return report.Refusef("--timeout and --retry-timeout must be above zero, such as 5m")
-	}
-	if request.PruneVolumes && !request.Prune && cmp.Or(request.Policy, plan.Leave) == plan.Leave && f.file == "" {
-		return report.Refusef("--prune-volumes has no effect without --prune or an --existing-resource-policy")
-	}
-	request.SkipData, request.AllowEmpty, request.Consent = !f.restoreVolumes, f.filter.allowEmpty, a.consent(f.yes)
-	request.Allow = a.allow
-	if request.Activate, err = inert.ParseClasses(f.activate); err != nil {
-		return err
-	}
-	if request.Selection, err = f.filter.request(); err != nil {
-		return err
-	}
-	if request.Mappings, err = f.mappings.read(); err != nil {
-		return err
-	}
-	settings, err := f.movers.settings()
-	var resource *v1alpha1.Restore
-	if err == nil && f.file != "" {
-		resource, err = a.readRestoreFile(ctx, command.Flags(), f, &request, &settings)
-	}
+func createRestore(g *globals, command *cobra.Command, f *restoreFlags, args []string) error {
+	file, err := f.read(g, command)
 	if err != nil {
 		return err
 	}
-	client, err := a.connection.connect()
-	if err != nil {
-		return err
+	f.env.Repository = workflow.NewRepository(f.repo.Open)
+	result, err := run(command.Context(), g, f.env, &f.request, file)
+	if result != nil && len(args) > 0 {
+		result.Common().Name = args[0]
 	}
-	repository, err := a.openRepo(ctx, &f.repo, repoExisting)
-	var candidates spec.Candidates
-	if err == nil && resource != nil {
-		if candidates, err = spec.FindCandidates(ctx, client, "", repository, resource); err == nil {
-			request.Backup, err = candidates.Choose()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	request.Movers = volume.NewMovers(client, settings)
-	rep, err := restore.Run(ctx, client, repository, request)
-	request.Movers.Close()
-	rep.Record(candidates.Explain(request.Backup)...)
-	if len(args) > 0 {
-		rep.Name = args[0]
-	}
-	return a.conclude(rep, err, func() { a.printPlan(rep) })
+	return g.Conclude(result, err, func() { g.PrintPlan(result.Common()) })
 }
 
-var policies = []string{string(plan.Leave), string(plan.Update), string(plan.Replace)}
-
-type policyFlag struct{ policy *plan.Policy }
-
-func (p policyFlag) String() string { return string(cmp.Or(*p.policy, plan.Leave)) }
-func (p policyFlag) Type() string   { return "policy" }
-
-func (p policyFlag) Set(value string) error {
-	if !slices.Contains(policies, strings.ToLower(value)) {
-		return fmt.Errorf("use one of %s", strings.Join(policies, ", "))
+// read completes the request from the files that the flags name.
+func (f *restoreFlags) read(g *globals, command *cobra.Command) (*resourceFile, error) {
+	ctx, request, spec := command.Context(), &f.request, &f.request.Spec
+	for _, path := range f.patches {
+		patches, err := readPatches(path)
+		if err != nil {
+			return nil, report.Refuse(err)
+		}
+		f.env.Files.Patches = append(f.env.Files.Patches, patches...)
 	}
-	*p.policy = plan.Policy(strings.ToLower(value))
-	return nil
+	if err := f.files.addTo(&f.env.Files.Selection); err != nil {
+		return nil, err
+	}
+	if f.file == "" {
+		if !workflow.NamesNamespaces(spec.Filter) { // A resource with mappings would take only the namespaces that it renames.
+			spec.IncludeNamespaces = []string{"*"}
+		}
+		return nil, nil
+	}
+	file, err := readResourceFile(g.In, f.file, "Restore")
+	if *request = (v1alpha1.Restore{}); err == nil {
+		err = cmp.Or(file.decode(request), f.env.Files.Selection.AddDocuments(file.rules()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	request.Status = v1alpha1.RestoreStatus{} // An earlier run's would be taken for this one's.
+	replayFlags(command.Flags(), &spec.Filter, &spec.Mappings, request.Namespace)
+	if command.Flags().Changed("from-backup") {
+		spec.FromSchedule = ""
+	}
+	noteIdentity(ctx, g, request)
+	return file, useRepositoryOf(ctx, g, file, request, spec.Repository, &f.repo)
+}
+
+func readPatches(path string) ([]rewrite.Patch, error) {
+	docs, err := manifest.ReadPath(path)
+	if err != nil {
+		return nil, err
+	}
+	patches, err := rewrite.ParsePatches(docs...)
+	if err == nil && len(patches) == 0 {
+		err = fmt.Errorf("%s holds no patch; give a patch with a target, or a part of an object", path)
+	}
+	return patches, err
 }

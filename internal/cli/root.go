@@ -1,5 +1,5 @@
-// Package cli turns flags into calls of the workflows, and their reports into
-// text or JSON. It is the only package that prints.
+// Package cli turns flags and files into requests, and shows their reports. With
+// the packages below it, it is all that prints.
 package cli
 
 import (
@@ -11,49 +11,48 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/model/report"
 )
 
-// app is what all commands of one run share.
-type app struct {
-	stdin      io.Reader
-	out        *printer // results
-	log        *printer // progress, warnings and errors
-	progress   *progress
-	connection connectionFlags
-	format     outputFormat
-	// allow and showNotes are --allow and --show-notes.
-	allow     []report.Code
-	showNotes bool
-	// concluded is set once a command has printed its report.
-	concluded bool
+// globals are what all commands share.
+type globals struct {
+	*console.Console
+	kube connectionFlags
 }
 
 // Run executes one command line and returns the exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, out: newPrinter(stdout), log: newPrinter(stderr), format: formatText}
-	a.progress = newProgress(a.log)
-	root := a.rootCommand()
+	g := &globals{Console: console.New(stdin, stdout, stderr)}
+	root := rootCommand(g)
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	command, err := root.ExecuteContextC(report.WithProgress(ctx, a.progress))
-	return a.exit(command, err)
+	command, err := root.ExecuteContextC(report.WithProgress(ctx, g.Progress))
+	return g.Exit(operationOf(command), err)
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// operationOf names a command by its first word, such as "backup".
+func operationOf(command *cobra.Command) string {
+	for command.HasParent() && command.Parent().HasParent() {
+		command = command.Parent()
+	}
+	return command.Name()
+}
+
+func rootCommand(g *globals) *cobra.Command {
 	root := group("davit", "Back up, restore, migrate and prune Kubernetes applications",
-		a.backupCommand(),
-		a.syncCommand(), a.diffCommand(), a.appCommand(),
-		a.repoCommand(),
-		a.installCommand(), a.uninstallCommand(), a.operatorCommand(),
-		a.imageCommand(),
-		a.restoreCommand(),
-		a.migrateCommand(),
-		a.rebindCommand(),
-		a.versionCommand(),
-		a.moverCommand(),
+		backupCommand(g),
+		syncCommand(g), diffCommand(g), appCommand(g),
+		repoCommand(g),
+		installCommand(g), uninstallCommand(g), operatorCommand(g),
+		imageCommand(g),
+		restoreCommand(g),
+		migrateCommand(g),
+		rebindCommand(g),
+		versionCommand(g),
+		moverCommand(),
 	)
 	root.Long = `davit backs up, restores, migrates and prunes Kubernetes applications, objects
 and volume data alike. It needs only a kubeconfig.
@@ -68,7 +67,7 @@ incomplete, 4 differences found.`
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl davit"}
 	}
-	a.connection.register(root)
+	g.kube.register(root)
 	acceptYes(root)
 	setUpUsage(root)
 	return root

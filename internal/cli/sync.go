@@ -1,18 +1,20 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/deploy"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/cli/setting"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/sync"
 )
 
-func (a *app) syncCommand() *cobra.Command {
-	var (
-		source  sourceFlags
-		changes appChangeFlags
-		options deploy.Options
-	)
+func syncCommand(g *globals) *cobra.Command {
+	var f syncFlags
 	command := &cobra.Command{
 		Use:   "sync PATH",
 		Short: "Apply an app's manifests, and prune what left them",
@@ -28,61 +30,58 @@ pipeline included; flags override it.`,
   kubectl kustomize . | davit sync - --name shop`,
 		Args: onePath,
 		RunE: func(command *cobra.Command, args []string) error {
-			var err error
-			if options.Spec, err = source.spec(command.Flags(), args[0]); err != nil {
-				return err
-			}
-			client, err := a.connection.connect()
-			if err != nil {
-				return err
-			}
-			if err := changes.fill(a, &options); err != nil {
-				return err
-			}
-			options.Stdin = a.stdin
-			result, err := deploy.Sync(command.Context(), client, options)
-			defer a.printOtherUndos(result)
-			return a.conclude(result, err, func() {
-				a.printStages(result)
-				a.printPlan(result.Report)
-			})
+			f.request.Spec.Path = args[0]
+			return f.change(command.Context(), g)
 		},
 	}
-	flags := command.Flags()
-	source.add(a, command)
-	flags.BoolVar(&source.prune, "prune", false, "delete the objects that left the manifests")
-	flags.BoolVar(&options.Adopt, "adopt", false, "take over existing objects that the app did not create")
-	flags.BoolVar(&options.Quick, "quick", false, "skip the app's pipeline")
-	flags.BoolVar(&options.Wait, "wait", false, "wait until the objects are ready, and only then prune; in a pipeline, also after each rollout")
-	changes.add(a, command, &options)
+	flags, spec := command.Flags(), &f.request.Spec
+	f.addSource(g, command)
+	setting.Optional(&spec.Prune, "bool", setting.ParseBool).Add(flags, "prune", "delete the objects that left the manifests")
+	setting.Bool(&spec.Adopt).Add(flags, "adopt", "take over existing objects that the app did not create")
+	setting.Bool(&spec.Quick).Add(flags, "quick", "skip the app's pipeline")
+	setting.Bool(&spec.Wait).Add(flags, "wait", "wait until the objects are ready, and only then prune; in a pipeline, also after each rollout")
+	f.addChange(g, command)
 	return command
 }
 
-func (a *app) printStages(r *deploy.Report) {
+// change runs a request that may change an app.
+func (f *syncFlags) change(ctx context.Context, g *globals) error {
+	f.env.Repository = workflow.NewRepository(f.repo.Open)
+	outcome, err := run(ctx, g, f.env, &f.request, nil)
+	result, began := outcome.(*sync.Report)
+	if !began {
+		return err
+	}
+	defer printOtherUndos(g, result)
+	return g.Conclude(result, err, func() {
+		printStages(g, result)
+		g.PrintPlan(result.Report)
+	})
+}
+
+func printStages(g *globals, r *sync.Report) {
 	if !r.DryRun {
 		return // Each was logged as it began.
 	}
 	for i, stage := range r.Stages {
-		a.out.printf("stage %-3d %s\n", i+1, stage.Name)
+		g.Out.Printf("stage %-3d %s\n", i+1, stage.Name)
 	}
 }
 
 // printOtherUndos follows the report, which names only one backup.
-func (a *app) printOtherUndos(r *deploy.Report) {
-	if len(r.OtherUndoBackups) == 0 || a.format == formatJSON {
+func printOtherUndos(g *globals, r *sync.Report) {
+	if len(r.OtherUndoBackups) == 0 || g.Format == console.JSON {
 		return
 	}
-	a.log.printf("Other steps took backups of their own. To bring back all of it, also run:\n")
+	g.Log.Printf("Other steps took backups of their own. To bring back all of it, also run:\n")
 	for _, name := range r.OtherUndoBackups {
-		a.log.printf("  davit restore create --from-backup %s --existing-resource-policy update\n", name)
+		g.Log.Printf("  davit restore create --from-backup %s --existing-resource-policy update\n", name)
 	}
 }
 
-func (a *app) diffCommand() *cobra.Command {
-	var (
-		source  sourceFlags
-		options deploy.Options
-	)
+func diffCommand(g *globals) *cobra.Command {
+	var f syncFlags
+	f.request.Spec.Action, f.request.Spec.Prune = v1alpha1.SyncDiff, new(true)
 	command := &cobra.Command{
 		Use:   "diff PATH",
 		Short: "Show an app's drift and pending changes",
@@ -93,39 +92,36 @@ exits with 4 if there are differences. The values of Secrets are masked.`,
   davit diff ./pipecd-app -o json | jq -r '.changes[].key'`,
 		Args: onePath,
 		RunE: func(command *cobra.Command, args []string) error {
-			var err error
-			if options.Spec, err = source.spec(command.Flags(), args[0]); err != nil {
+			f.request.Spec.Path = args[0]
+			outcome, err := run(command.Context(), g, f.env, &f.request, nil)
+			result, began := outcome.(*sync.Difference)
+			if !began {
 				return err
 			}
-			client, err := a.connection.connect()
-			if err != nil {
+			if err := g.Conclude(result, err, func() { printAppDifference(g, result) }); err != nil || len(result.Changes) == 0 {
 				return err
 			}
-			options.Spec.Prune, options.Stdin = source.prune, a.stdin
-			result, err := deploy.Diff(command.Context(), client, options)
-			if err := a.conclude(result, err, func() { a.printAppDifference(result) }); err != nil || len(result.Changes) == 0 {
-				return err
-			}
-			return errDifferences
+			return console.ErrDifferences
 		},
 	}
-	source.add(a, command)
-	command.Flags().BoolVar(&source.prune, "prune", true, "count the objects that left the manifests as differences")
-	command.Flags().BoolVar(&options.PruneVolumes, "prune-volumes", false, "also count those that a prune holds for their data")
-	addInventoryFlag(a, command, &options.InventoryNamespace)
-	a.addFindingFlags(command)
-	a.addOutputFlag(command)
+	flags, spec := command.Flags(), &f.request.Spec
+	f.addSource(g, command)
+	setting.Optional(&spec.Prune, "bool", setting.ParseBool).Default("true").Add(flags, "prune", "count the objects that left the manifests as differences")
+	setting.Bool(&spec.PruneVolumes).Add(flags, "prune-volumes", "also count those that a prune holds for their data")
+	addInventoryFlag(g, command, &f.env.RecordNamespace)
+	addFindingFlags(g, command, &spec.Allowance)
+	addOutputFlag(g, command)
 	return command
 }
 
-func (a *app) printAppDifference(d *deploy.Difference) {
+func printAppDifference(g *globals, d *sync.Difference) {
 	for _, change := range d.Changes {
-		a.out.colorf(bold, "%s %s\n", change.Action, change.Key.Short())
-		a.printUnified(change.Diff)
+		g.Out.Colorf(console.Bold, "%s %s\n", change.Action, change.Key.Short())
+		g.PrintUnified(change.Diff)
 	}
 	if len(d.Changes) > 0 {
-		a.out.conclusion("App %s differs in %d of %s.", d.Name, len(d.Changes), report.Count(len(d.Items), "object"))
+		g.Out.Conclusion("App %s differs in %d of %s.", d.Name, len(d.Changes), report.Count(len(d.Items), "object"))
 	} else if len(d.Errors) == 0 {
-		a.out.conclusion("App %s has no differences (%s compared).", d.Name, report.Count(len(d.Items), "object"))
+		g.Out.Conclusion("App %s has no differences (%s compared).", d.Name, report.Count(len(d.Items), "object"))
 	}
 }

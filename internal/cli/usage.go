@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/cli/console"
+	"davit.dev/davit/internal/model/report"
 )
 
 // group makes a command that only holds others.
@@ -50,7 +51,7 @@ func stackFlags(table string) string {
 		flag, text, _ := strings.Cut(strings.TrimSpace(line), "   ")
 		out.WriteString("  " + flag)
 		if text = strings.Join(strings.Fields(text), " "); text != "" {
-			out.WriteString("\n" + strings.Repeat(" ", indent) + wrap(text, indent, usualWidth))
+			out.WriteString("\n" + strings.Repeat(" ", indent) + console.Wrap(text, indent, console.UsualWidth))
 		}
 		out.WriteString("\n")
 	}

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"davit.dev/davit/internal/cli/console"
 )
 
 // version is set by the linker in release builds.
@@ -27,21 +29,21 @@ type buildInfo struct {
 	Platform string `json:"platform"`
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(g *globals) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "version",
 		Short:   "Print davit's version",
 		Example: "  davit version\n  davit version -o json",
 		RunE: func(*cobra.Command, []string) error {
 			build := buildInfo{buildVersion(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			if a.format == formatJSON {
-				a.out.json(build)
+			if g.Format == console.JSON {
+				g.Out.JSON(build)
 			} else {
-				a.out.printf("davit %s (%s, %s)\n", build.Version, build.Go, build.Platform)
+				g.Out.Printf("davit %s (%s, %s)\n", build.Version, build.Go, build.Platform)
 			}
 			return nil
 		},
 	}
-	a.addOutputFlag(command)
+	addOutputFlag(g, command)
 	return command
 }

@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"davit.dev/davit/internal/lab/need"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestExampleAlertsFireWhenTheyShould(t *testing.T) {

@@ -9,10 +9,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/retention"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/retention"
 )
 
 const dataFinalizer = object.Prefix + "delete-backup"
@@ -88,11 +89,12 @@ func (o *operator) deleteBackup(ctx context.Context, resource *v1alpha1.Backup) 
 		return err
 	}
 	if resource.Status.Snapshot == "" {
-		info, found, err := findBackup(ctx, r, resource)
+		m, _ := markOf(resource)
+		info, found, err := backup.OfRun(ctx, r, string(m.UID), resource.Name)
 		if !found {
 			return err
 		}
-		noteBackup(resource, r, info)
+		resource.Status.Snapshot, resource.Status.RepositoryID = info.ID.String(), r.Config().ID
 	}
 	record := retention.Record{Name: resource.Name, RepositoryID: resource.Status.RepositoryID, SnapshotID: resource.Status.Snapshot}
 	_, err = retention.Delete(ctx, r, record, false)

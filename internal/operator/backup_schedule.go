@@ -9,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/schedules"
 )
 
 // scheduleWait is how long after a Backup the Schedule that it names may be applied.
@@ -33,14 +34,14 @@ func (o *operator) admitBackup(ctx context.Context, resource *v1alpha1.Backup) (
 		return waiting, err
 	}
 	if isScheduled(resource) {
-		status.Series = string(spec.Series(key.Namespace, key.Name))
+		status.Series = string(schedules.Series(key.Namespace, key.Name))
 		return "", nil
 	}
 	schedule := &v1alpha1.Schedule{}
 	switch err := o.live.Get(ctx, key, schedule); {
 	case err == nil:
-		spec.Inherit(resource, schedule)
-		status.Settings = new(spec.SettingsOf(resource))
+		schedules.Inherit(resource, schedule)
+		status.Settings = new(schedules.SettingsOf(resource))
 	case !apierrors.IsNotFound(err):
 		return "", err
 	case time.Since(resource.CreationTimestamp.Time) < scheduleWait:
@@ -48,9 +49,9 @@ func (o *operator) admitBackup(ctx context.Context, resource *v1alpha1.Backup) (
 	default:
 		schedule = nil
 	}
-	status.Series = string(spec.Series(key.Namespace, key.Name))
-	if why, ok := spec.StandsIn(resource, schedule); !ok {
-		status.Series, status.Findings = string(spec.SeriesBeside(key.Name)), []v1alpha1.Finding{statusFinding(resource, why)}
+	status.Series = string(schedules.Series(key.Namespace, key.Name))
+	if why, ok := schedules.StandsIn(resource, schedule); !ok {
+		status.Series, status.Findings = string(schedules.SeriesBeside(key.Name)), []v1alpha1.Finding{job.StatusFinding(why)}
 	}
 	return "", nil
 }

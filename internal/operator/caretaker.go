@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/maintenance"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/retention"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow/retention"
+	"davit.dev/davit/internal/workflow/schedules"
+	"davit.dev/davit/internal/workflow/upkeep"
 )
 
 const (
@@ -165,7 +165,7 @@ func choreReason(err error) string {
 		return reasonDone
 	case errors.Is(err, repo.ErrLocked):
 		return reasonLocked
-	case errors.Is(err, maintenance.ErrDamageFound):
+	case errors.Is(err, upkeep.ErrDamageFound):
 		return reasonDamaged
 	default:
 		return reasonOf(err)
@@ -190,10 +190,10 @@ func (o *operator) applyRetention(ctx context.Context, r *repo.Repository, sched
 	if err != nil {
 		return "", err
 	}
-	result, err := o.retain(ctx, r, retention.Options{Series: lineage.Series, Lineage: lineage, Policy: spec.Retention(schedule)}, resources)
+	result, err := o.retain(ctx, r, retention.Options{Series: lineage.Series, Lineage: lineage, Policy: schedules.Retention(schedule)}, resources)
 	if err == nil {
 		// Those whose resources are gone have nobody else to end their TTL.
-		err = o.expire(ctx, r, schedule.Namespace, archive.Manual, spec.SeriesBeside(schedule.Name))
+		err = o.expire(ctx, r, schedule.Namespace, archive.Manual, schedules.SeriesBeside(schedule.Name))
 	}
 	var names []string
 	for _, deleted := range result.Deleted() {
@@ -209,7 +209,7 @@ func (o *operator) collectGarbage(ctx context.Context, r *repo.Repository, _ *v1
 	// Waiting for a long backup would take a slot from other runs.
 	defer func(wait time.Duration) { r.LockWait = wait }(r.LockWait)
 	r.LockWait = 0
-	result, err := maintenance.GC(ctx, r, repo.GCOptions{MaxUnused: repo.DefaultMaxUnused})
+	result, err := upkeep.GC(ctx, r, repo.GCOptions{MaxUnused: repo.DefaultMaxUnused})
 	return fmt.Sprintf("freed %s, and %s remain", report.Size(max(result.FreedBytes, 0)), report.Size(result.RemainingBytes)), err
 }
 
@@ -222,11 +222,11 @@ func (o *operator) verifyNewest(ctx context.Context, r *repo.Repository, schedul
 	if err != nil {
 		return "", err
 	} else if len(listing.Unreadable) > 0 { // It may be the newest.
-		return "", fmt.Errorf("%w: %s", maintenance.ErrDamageFound, report.Some(listing.Findings().Lines(), 3))
+		return "", fmt.Errorf("%w: %s", upkeep.ErrDamageFound, report.Some(listing.Findings().Lines(), 3))
 	}
 	for _, b := range slices.Backward(listing.Backups) {
 		if lineage.Has(b) || b.Series == lineage.Series && b.ClusterID == "" {
-			result, err := maintenance.Verify(ctx, r, b.ID.String())
+			result, err := upkeep.Verify(ctx, r, b.ID.String())
 			return fmt.Sprintf("backup %s is intact; read %s", b.Name, report.Size(result.BytesRead)), err
 		}
 	}

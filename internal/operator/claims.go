@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/managed"
 	"davit.dev/davit/internal/operator/tenant"
-	"davit.dev/davit/internal/reclaim"
 )
 
 const (
@@ -25,9 +25,9 @@ const (
 )
 
 func addClaims(_ context.Context, o *operator, mgr manager.Manager) error {
-	c := &reclaim.Controller{
+	c := &managed.Controller{
 		Client: o.self, Dial: tenant.AdminEndpoints().Dial,
-		Tell: func(ctx context.Context, resource reclaim.Object, good bool, reason, message string) {
+		Tell: func(ctx context.Context, resource managed.Object, good bool, reason, message string) {
 			o.tell(ctx, resource, good, reason, message)
 		},
 	}
@@ -50,14 +50,14 @@ func addClaims(_ context.Context, o *operator, mgr manager.Manager) error {
 			if o.cached.Get(ctx, request.NamespacedName, &v1alpha1.ManagedResource{}) != nil {
 				return reconcile.Result{}, nil // It is gone, or its arrival in the cache brings the next call.
 			}
-			return afterSync(c.SyncResource(ctx, request.Name), reclaim.SyncInterval)
+			return afterSync(c.SyncResource(ctx, request.Name), managed.SyncInterval)
 		}))
 }
 
 func claimOptions() controller.Options {
 	return controller.Options{
 		MaxConcurrentReconciles: claimWorkers,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, reclaim.SyncInterval),
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstRetry, managed.SyncInterval),
 	}
 }
 

@@ -11,21 +11,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/retention"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/retention"
 )
 
 // expireBackup honours the TTL of a Backup that no Schedule looks after.
 func (o *operator) expireBackup(ctx context.Context, resource *v1alpha1.Backup) (reconcile.Result, error) {
-	options, _ := backupOptions(resource) // One that was refused has no snapshot.
-	status := resource.Status
-	if options.TTL == 0 || status.Snapshot == "" || status.CompletionTime == nil || isCopy(resource) {
+	status, ttl := resource.Status, workflow.Duration(resource.Spec.TTL, 0)
+	if ttl == 0 || status.Snapshot == "" || status.CompletionTime == nil || isCopy(resource) {
 		return reconcile.Result{}, nil
 	}
 	// Its completion time is rounded down to a second.
-	if left := time.Until(status.CompletionTime.Add(options.TTL + time.Second)); left > 0 {
+	if left := time.Until(status.CompletionTime.Add(ttl + time.Second)); left > 0 {
 		return reconcile.Result{RequeueAfter: left}, nil
 	}
 	schedule := client.ObjectKey{Namespace: resource.Namespace, Name: scheduleCounting(resource)}
@@ -39,7 +39,7 @@ func (o *operator) expireBackup(ctx context.Context, resource *v1alpha1.Backup) 
 	defer release()
 	r, err := o.openAs(ctx, resource, resource.Spec.Identity, resource.Spec.Repository)
 	if err == nil {
-		err = o.expire(ctx, r, resource.Namespace, options.Series)
+		err = o.expire(ctx, r, resource.Namespace, seriesOf(resource))
 	}
 	if err != nil {
 		o.tell(ctx, resource, false, "ExpiryFailed", err.Error())

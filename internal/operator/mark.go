@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/object"
+	"davit.dev/davit/internal/model/object"
 )
 
 const markAnnotation = object.Prefix + "run"

@@ -13,7 +13,7 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 )
 
-const scrapePatience = 5 * time.Second
+const scrapeTimeout = 5 * time.Second
 
 // runMetrics count the runs that this process has ended.
 type runMetrics struct {
@@ -91,7 +91,7 @@ func (m *scheduleMetrics) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (m *scheduleMetrics) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), scrapePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	var list v1alpha1.ScheduleList
 	if err := m.schedules.List(ctx, &list); err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -25,10 +24,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/operator/tenant"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
 )
 
 const (
@@ -36,8 +34,8 @@ const (
 	name = "davit-operator"
 	// patchGrowthLimit keeps a patch that copies a field into itself from taking all memory.
 	patchGrowthLimit = 3 << 20
-	// shutdownPatience lets interrupted runs clean up, within the pod's grace period.
-	shutdownPatience = 110 * time.Second
+	// shutdownTimeout lets interrupted runs clean up, within the pod's grace period.
+	shutdownTimeout = 110 * time.Second
 )
 
 // Options configure the operator.
@@ -73,7 +71,7 @@ type operator struct {
 }
 
 // controllers has each controller's set-up. The rights that one needs belong in
-// internal/install/chart/templates/access.yaml.
+// internal/workflow/install/chart/templates/access.yaml.
 var controllers = []func(context.Context, *operator, manager.Manager) error{
 	addBackups,
 	addRestores,
@@ -110,7 +108,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		Options: options, cached: mgr.GetClient(), live: mgr.GetAPIReader(), self: self,
 		tenants: &tenant.Gate{
 			Config: config, Operator: self, AdminNamespace: options.AdminNamespace, Endpoints: options.Endpoints.Around(self), MaxConcurrency: options.MaxConcurrency,
-			Term: sync.OnceValue(func() repo.Term { return beginTerm(ctx, self, options.LeaseNamespace) }),
 		},
 		events: mgr.GetEventRecorder(name),
 		slots:  newSlots(options.MaxRuns),
@@ -126,16 +123,6 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return mgr.Start(ctx)
 }
 
-// beginTerm is called with the first run, which only a leader starts. Without
-// an election or the cluster's identity, the locks of a dead operator expire.
-func beginTerm(ctx context.Context, c *cluster.Client, leaseNamespace string) repo.Term {
-	identity, err := c.Identify(ctx)
-	if err != nil || identity.UID == "" || leaseNamespace == "" {
-		return repo.Term{}
-	}
-	return repo.Term{Office: fmt.Sprint(name, " ", identity.UID, " ", leaseNamespace), Began: time.Now()}
-}
-
 func newManager(config *rest.Config, scheme *runtime.Scheme, options Options) (manager.Manager, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, name // The server's own fairness does the limiting.
@@ -149,7 +136,7 @@ func newManager(config *rest.Config, scheme *runtime.Scheme, options Options) (m
 		LeaderElectionNamespace:       options.LeaseNamespace,
 		LeaderElectionID:              name,
 		LeaderElectionReleaseOnCancel: true,
-		GracefulShutdownTimeout:       new(shutdownPatience),
+		GracefulShutdownTimeout:       new(shutdownTimeout),
 	})
 	if err != nil {
 		return nil, err

@@ -16,16 +16,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/model/report"
 )
 
-// recordPatience is how long the end of a run is offered to the API server, shutdown or not.
-const recordPatience = 90 * time.Second
+// recordTimeout is how long the end of a run is offered to the API server, shutdown or not.
+const recordTimeout = 90 * time.Second
 
 // finish records how a run ended. result may be nil.
 func (r *runner[T]) finish(ctx context.Context, resource T, result *report.Report, err error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
 	result = cmp.Or(result, report.New("", ""))
 	result.Finish(err)
@@ -37,8 +37,7 @@ func (r *runner[T]) finish(ctx context.Context, resource T, result *report.Repor
 		log.FromContext(ctx).V(level).Info("Finding", "severity", f.Severity, "code", f.Code, "message", f.String())
 	}
 	_, status := resource.Run()
-	status.Findings = statusFindings(resource, result.Findings)
-	status.Warnings, status.Errors = statusLines(resource, result.Warnings), statusLines(resource, result.Errors)
+	job.RecordFindings(resource, result)
 	// What the run made is stored before the mark says that it has ended, since nothing looks for it after that.
 	if err := r.saveStatus(ctx, resource); err != nil {
 		return err
@@ -46,9 +45,9 @@ func (r *runner[T]) finish(ctx context.Context, resource T, result *report.Repor
 	status.CompletionTime = new(metav1.Now())
 	switch {
 	case report.IsRefusal(err) && status.Attempts > 1: // An earlier attempt may have changed things.
-		setPhase(resource, v1alpha1.PhaseFailed, "", spec.Reword(resource, err.Error()))
+		setPhase(resource, v1alpha1.PhaseFailed, "", job.FieldSpelling(resource).Error(err))
 	case err != nil:
-		setPhase(resource, v1alpha1.PhaseFailed, reasonOf(err), spec.Reword(resource, err.Error()))
+		setPhase(resource, v1alpha1.PhaseFailed, reasonOf(err), job.FieldSpelling(resource).Error(err))
 	case len(result.Errors) > 0:
 		setPhase(resource, v1alpha1.PhaseIncomplete, "", report.Count(len(result.Errors), "gap")+": "+strings.Join(status.Errors, "; "))
 	default:
@@ -101,7 +100,7 @@ func (r *runner[T]) remark(ctx context.Context, resource T) error {
 
 func reasonOf(err error) string {
 	switch {
-	case errors.Is(err, errCancelled):
+	case errors.Is(err, job.ErrCancelled):
 		return v1alpha1.ReasonCancelled
 	case errors.Is(err, errCopy):
 		return v1alpha1.ReasonRestored
@@ -122,28 +121,12 @@ func setPhase(resource run, phase v1alpha1.Phase, reason, message string) bool {
 
 func setCondition(resource client.Object, conditions *[]metav1.Condition, name string, holds bool, reason, message string) bool {
 	condition := metav1.Condition{
-		Type: name, Status: metav1.ConditionFalse, Reason: reason, Message: shorten(message), ObservedGeneration: resource.GetGeneration(),
+		Type: name, Status: metav1.ConditionFalse, Reason: reason, Message: job.Shorten(message), ObservedGeneration: resource.GetGeneration(),
 	}
 	if holds {
 		condition.Status = metav1.ConditionTrue
 	}
 	return meta.SetStatusCondition(conditions, condition)
-}
-
-// count takes a status's totals from a plan's report.
-func count(status *v1alpha1.RunStatus, result *report.Report) {
-	status.Objects, status.Volumes, status.Bytes = 0, 0, 0
-	for _, item := range result.Items {
-		if item.Error == "" && item.Action != report.Skip && item.Action != report.Hold && item.Action != report.Exclude {
-			status.Objects++
-		}
-	}
-	for _, volume := range result.Volumes {
-		if volume.Error == "" {
-			status.Volumes++
-			status.Bytes += volume.Bytes
-		}
-	}
 }
 
 // announce tells of a run's new phase.
@@ -160,7 +143,7 @@ func (o *operator) tell(ctx context.Context, resource client.Object, good bool, 
 	if good {
 		severity = corev1.EventTypeNormal
 	}
-	o.events.Eventf(resource, nil, severity, reason, "Reconcile", "%s", shorten(message))
+	o.events.Eventf(resource, nil, severity, reason, "Reconcile", "%s", job.Shorten(message))
 	log.FromContext(ctx).Info(reason, "type", severity, "message", message)
 }
 

@@ -19,8 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/workflow/schedules"
 )
 
 // dueAnnotation is on a Backup that a schedule made, and says for which time.
@@ -161,7 +162,7 @@ func (s scheduler) advance(ctx context.Context, schedule *v1alpha1.Schedule, bus
 	}
 	table, err := checkSchedule(schedule)
 	if err != nil {
-		ready(false, v1alpha1.ReasonRefused, spec.Reword(schedule, err.Error()))
+		ready(false, v1alpha1.ReasonRefused, job.FieldSpelling(schedule).Error(err))
 		return time.Time{}, nil
 	}
 	if schedule.Spec.Suspend {
@@ -199,7 +200,7 @@ func (s scheduler) advance(ctx context.Context, schedule *v1alpha1.Schedule, bus
 // checkSchedule finds the faults in a spec that its schema cannot.
 func checkSchedule(schedule *v1alpha1.Schedule) (timetable, error) {
 	table, err := newTimetable(schedule.Spec.Schedule, schedule.Spec.TimeZone)
-	_, backupErr := spec.Backup(spec.BackupOf(schedule))
+	backupErr := job.Check(schedules.BackupOf(schedule))
 	for _, chore := range chores {
 		_, intervalErr := chore.interval(schedule.Spec)
 		err = cmp.Or(err, intervalErr)
@@ -211,7 +212,7 @@ func checkSchedule(schedule *v1alpha1.Schedule) (timetable, error) {
 func (s scheduler) start(ctx context.Context, schedule *v1alpha1.Schedule, due time.Time) error {
 	// Namespaces and clusters that share a repository may have schedules of one name.
 	suffix := sha256.Sum256([]byte(schedule.UID))
-	backup := spec.BackupOf(schedule)
+	backup := schedules.BackupOf(schedule)
 	backup.Name = fmt.Sprintf("%s%x", scheduledStem(schedule.Name, due), suffix[:suffixBytes])
 	backup.Annotations = map[string]string{dueAnnotation: due.UTC().Format(time.RFC3339)}
 	if err := s.cached.Create(ctx, backup); err != nil && !apierrors.IsAlreadyExists(err) {

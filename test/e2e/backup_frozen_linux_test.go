@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/mover/movertest"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // frozenFolder has a repository of layout 1, and what the source cluster held

@@ -7,9 +7,9 @@ import (
 	"syscall"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/volume"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // hookedApp is a pod "db" with a claim "data", whose pre hook is steered by files in /tmp.

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func writeTarball(t *testing.T, name string, files map[string]string) string {

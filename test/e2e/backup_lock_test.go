@@ -3,9 +3,9 @@ package e2e
 import (
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/repotest"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestCommandsDuringAGCAreRefused(t *testing.T) {

@@ -2,18 +2,20 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/backup"
-	"davit.dev/davit/internal/install"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/selection"
-	"davit.dev/davit/internal/volume"
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/install"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // installedRole makes a ClusterRole with the rules of one that `davit install`
@@ -62,13 +64,15 @@ func TestATeamGetsSnapshotsAndLeavesNoStorageBehind(t *testing.T) {
 	c.Kubectl(t, "patch", "pv", own, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
 
 	asOperatorDoes := func(dryRun bool) *result {
-		client := clientOf(t, team)
-		movers := volume.NewMovers(client, volume.Settings{Image: labtest.MoverImage(t)})
-		defer movers.Close()
-		filter := selection.Filter{IncludeNamespaces: []string{ns}, IncludeResources: []string{"persistentvolumeclaims"}, IncludeClusterResources: new(false)}
-		rep, err := backup.Run(t.Context(), client, backup.Opened(repotest.New(t)), backup.Options{
-			Request: selection.Request{Filter: filter}, Library: clientOf(t, operator), Movers: movers, DryRun: dryRun,
-		})
+		request := &v1alpha1.Backup{}
+		request.Spec.Filter = v1alpha1.Filter{
+			IncludeNamespaces: []string{ns}, IncludeResources: []string{"persistentvolumeclaims"}, IncludeClusterResources: new(false),
+		}
+		store := repotest.New(t)
+		rep, err := backup.Run(t.Context(), workflow.Env{
+			Cluster: clientOf(t, team), Library: clientOf(t, operator), MoverImage: labtest.MoverImage(t), DryRun: dryRun,
+			Repository: workflow.NewRepository(func(context.Context, workflow.Access) (*repo.Repository, error) { return store, nil }),
+		}, request)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -91,9 +95,8 @@ func TestATeamGetsSnapshotsAndLeavesNoStorageBehind(t *testing.T) {
 		return backUpData(d, account, ns, "plan", "--dry-run", "--include-resources=persistentvolumeclaims", "--include-cluster-resources=false")
 	}
 	wantMethods(plan(team).wantQuiet().wantFinding(report.SnapshotNotTaken, report.Note), live)
-	reader := labtest.Name(t)
-	c.DeleteLater(t, "clusterrole/"+reader, "clusterrolebinding/"+reader)
-	c.Kubectl(t, "create", "clusterrole", reader, "--verb=list", "--resource=storageclasses,volumesnapshotclasses")
+	reader := installedRole(t, c, "davit-list-classes")
+	c.DeleteLater(t, "clusterrolebinding/"+reader)
 	c.Kubectl(t, "create", "clusterrolebinding", reader, "--clusterrole="+reader, "--serviceaccount="+ns+":team")
 	wantMethods(plan(team).wantQuiet(), snapshot)
 	c.Kubectl(t, "delete", "-n", ns, "rolebinding", "--field-selector", "metadata.name!=admin")

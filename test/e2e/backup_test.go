@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // newBackupUser has the password that stock restic is run with.

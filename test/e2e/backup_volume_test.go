@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestBackupOfAVolume(t *testing.T) {

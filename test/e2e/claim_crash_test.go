@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func testStoppedOperator(t *testing.T, s *claimSite) {

@@ -10,16 +10,17 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func testUnclaimedMigration(u *claimant, other *claimSite) {
 	name, there := u.resource("spare, labels: {app: "+u.namespace+"}", deletePolicy), other.enter(u.t, u.server, u.namespace+"-moved")
 	u.wantResource(name, v1alpha1.Unbound, "Available")
 	u.c.Apply(u.t, u.namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, labels: {app: "+u.namespace+"}}}")
-	u.migrate("cutover", there, "--include-cluster-resources", "--selector", "app="+u.namespace).wantCode(0).wantText("Retain at both ends")
+	u.migrate("cutover", there, "--include-cluster-resources", "--selector", "app="+u.namespace, "-o", "json").wantCode(0).
+		wantFinding(report.ResourceRetained, report.Warning)
 	there.wantResource(name, v1alpha1.Unbound, "Available")
 	u.removeResource(name)
 	u.wantExternals(name)

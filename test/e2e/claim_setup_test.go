@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/reclaim/provider"
-	"davit.dev/davit/internal/reclaim/providertest"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/managed/provider"
+	"davit.dev/davit/internal/managed/providertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const (

@@ -13,11 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/reclaim/provider"
-	"davit.dev/davit/internal/reclaim/providertest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/managed/provider"
+	"davit.dev/davit/internal/managed/providertest"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // An operator serves a whole cluster, so these tests share two of their own.

@@ -14,14 +14,14 @@ import (
 	"time"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/lab/postgrestest"
-	"davit.dev/davit/internal/reclaim"
-	"davit.dev/davit/internal/repo/backend"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/managed"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
+	"davit.dev/davit/test/lab/postgrestest"
 )
 
 // asTeam lends the helpers for Backups.
@@ -133,7 +133,7 @@ func testClaimedRepository(u *claimant) {
 
 	// A mover could not renew a session, so it is told to send its data through davit.
 	claim := u.wantClaim("kept", v1alpha1.Bound, "Available")
-	config, _, err := reclaim.Repositories{Client: u.api}.Open(u.t.Context(), claim, false)
+	config, _, err := managed.Repositories{Client: u.api}.Open(u.t.Context(), claim, false)
 	u.must(err)
 	store, err := backend.NewS3(config)
 	u.must(err)
@@ -162,7 +162,7 @@ func testClaimedRepository(u *claimant) {
 			}
 			return r.Method == http.MethodPost
 		})
-		if _, _, err := (reclaim.Repositories{Client: u.api}).Open(u.t.Context(), claim, false); err == nil || report.IsRefusal(err) != answer.refusal {
+		if _, _, err := (managed.Repositories{Client: u.api}).Open(u.t.Context(), claim, false); err == nil || report.IsRefusal(err) != answer.refusal {
 			u.t.Errorf("with STS answering %+v, opening gave %v", answer, err)
 		}
 	}
@@ -268,8 +268,8 @@ func testCloneWithoutClass(u *claimant) {
 	r, d := u.filled("c", ofResource(u.resource("r", retainPolicy))), u.quickDavit().withEnv("KUBECONFIG="+u.c.Kubeconfig)
 	clone := u.enter(u.t, u.server, u.namespace+"-copy")
 	u.backUp(d)
-	d.run("restore", "create", "--from-backup", "b", "--namespace-mappings", u.namespace+":"+clone.namespace).
-		wantCode(3).wantText("create ManagedResource " + clone.namespace + "-c")
+	d.run("restore", "create", "--from-backup", "b", "--namespace-mappings", u.namespace+":"+clone.namespace, "-o", "json").
+		wantCode(3).wantFinding(report.ResourceUnbound, report.Gap)
 	clone.wantClaim("c", v1alpha1.Unbound, "NoResource")
 	clone.wantNoSecret("c")
 	clone.resource("c", "")
@@ -298,7 +298,7 @@ func testLateClaimMigration(u *claimant, other *claimSite) {
 func testClaimMigration(u *claimant, other *claimSite) {
 	r, there := u.filled("c", ofClass(u.class("class", deletePolicy))), other.enter(u.t, u.server, u.namespace+"-moved")
 	u.migrate("cutover", there, "--dry-run", "--include-cluster-resources=false").wantCode(2).wantText("cannot move without ManagedResource")
-	u.migrate("plan", there).wantCode(0).wantText("Retain at both ends")
+	u.migrate("plan", there, "-o", "json").wantCode(0).wantFinding(report.ResourceRetained, report.Warning)
 	u.wantPolicy(r.Name, deletePolicy)
 	u.migrate("cutover", there).wantCode(0)
 	there.bound("c")

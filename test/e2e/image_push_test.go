@@ -17,12 +17,12 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 	"golang.org/x/crypto/bcrypt"
 
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/image"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/registry"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/registry"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/image"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 var registryUser = &authn.Basic{Username: "pusher", Password: "registry-password"}

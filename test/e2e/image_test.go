@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestImageRunsDavitAndRsyncWithoutRoot(t *testing.T) {

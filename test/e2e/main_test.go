@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
@@ -264,12 +264,5 @@ func says(p *process, phrase string) func() error {
 			return fmt.Errorf("no %q in:\n%s", phrase, text)
 		}
 		return nil
-	}
-}
-
-func wantPhrase(t *testing.T, lines []string, phrase string) {
-	t.Helper()
-	if !strings.Contains(strings.Join(lines, "\n"), phrase) {
-		t.Errorf("want %q in %q", phrase, lines)
 	}
 }

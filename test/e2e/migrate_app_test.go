@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // A move is one app and its migration. The app appends numbered records to
@@ -105,6 +107,13 @@ func (m *move) ok(step string, more ...string) *migrate.Report {
 	return &r
 }
 
+func wantWarning(t *testing.T, r *migrate.Report, code report.Code) {
+	t.Helper()
+	if len(r.Findings.With(code).Of(report.Warning)) == 0 {
+		t.Errorf("want the warning %s among %q", code, r.Findings.Lines())
+	}
+}
+
 func (m *move) atSource(script string) string {
 	m.Helper()
 	return m.from.Exec(m.T, m.source, "deploy/ledger", script)
@@ -164,7 +173,7 @@ func (m *move) status(want func(*migrate.Report) bool) func() error {
 	}
 }
 
-func (m *move) inPhase(phase migrate.Phase) func() error {
+func (m *move) inPhase(phase record.Phase) func() error {
 	return m.status(func(r *migrate.Report) bool { return r.Phase == phase })
 }
 

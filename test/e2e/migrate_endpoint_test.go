@@ -10,10 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/lab/relaytest"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/internal/workflow/migrate/settings"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
+	"davit.dev/davit/test/lab/relaytest"
 )
 
 // This test migrates in the other direction, since the Route CRD changes the
@@ -23,7 +25,7 @@ func TestMigrateThroughEveryEndpoint(t *testing.T) {
 	to, from := labtest.Clusters(t)
 	m := newMove(t, from, to, smallClaim, asUser)
 
-	carry := func(m *move, want migrate.EndpointType, meanwhile func(), flags ...string) *migrate.Report {
+	carry := func(m *move, want settings.EndpointType, meanwhile func(), flags ...string) *migrate.Report {
 		m.atSource("head -c 3000000 /dev/urandom >/data/" + labtest.Name(m.T))
 		stage := m.davit.start(m.args("stage", m.choices(append(flags, "-o", "json")...)...)...)
 		if meanwhile != nil {
@@ -41,13 +43,13 @@ func TestMigrateThroughEveryEndpoint(t *testing.T) {
 	t.Run("Route is the default where it is served", func(t *testing.T) {
 		haproxy := need.Program(t, "haproxy")
 		installRoutes(t, to)
-		carry(m.in(t), migrate.Route, func() { m.in(t).admitRoute(haproxy) })
+		carry(m.in(t), settings.Route, func() { m.in(t).admitRoute(haproxy) })
 	})
 	t.Run("LoadBalancer", func(t *testing.T) {
-		carry(m.in(t), migrate.LoadBalancer, nil, "--endpoint-type=loadbalancer")
+		carry(m.in(t), settings.LoadBalancer, nil, "--endpoint-type=loadbalancer")
 	})
 	t.Run("ClusterIP", func(t *testing.T) {
-		carry(m.in(t), migrate.ClusterIP, nil, "--endpoint-type=ClusterIP")
+		carry(m.in(t), settings.ClusterIP, nil, "--endpoint-type=ClusterIP")
 	})
 	t.Run("a relay keeps resetting, and a client without the certificate is turned away", func(t *testing.T) {
 		m := m.in(t)
@@ -56,12 +58,12 @@ func TestMigrateThroughEveryEndpoint(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer relay.Close()
-		r := carry(m, migrate.ClusterIP, func() {
+		r := carry(m, settings.ClusterIP, func() {
 			service := m.endpointService()
 			wantTurnedAway(t, service)
 			relaytest.ResetEach(relay, service, 700<<10)
 		}, "--endpoint-type=ClusterIP", "--endpoint-address", relay.Addr().String())
-		wantPhrase(t, r.Warnings, "bandwidth was lowered")
+		wantWarning(t, r, report.BandwidthLowered)
 		if attempts := r.Transfers[0].Passes[0].Attempts; attempts < 4 {
 			t.Errorf("it took %d attempts", attempts)
 		}

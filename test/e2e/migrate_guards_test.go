@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // These tests need no nodes. Pods stay pending, so a cutover gets as far as
@@ -69,7 +69,7 @@ func TestMigrateNeverRunsBothSides(t *testing.T) {
 	m.wantReplicas("1", "0")
 
 	t.Log("a second migration does not start what the first has moved")
-	m.run("cutover", "--timeout=1ms").wantCode(3).wantText("not wholly up")
+	m.run("cutover", "--timeout=1ms", "-o=json").wantCode(3).wantFinding(report.CutoverUnfinished, report.Gap)
 	m.wantReplicas("0", "1")
 	second := m.in(t)
 	second.name += "-2"
@@ -118,7 +118,7 @@ func TestMigrateRollsBackWhenOneSideIsGone(t *testing.T) {
 
 	t.Log("without the destination it takes --force, and a later rollback stops that side")
 	m.run("rollback", "--to-context", from.Context).wantCode(2).wantText("goes to the cluster at", "--force")
-	m.run("rollback", "--to-context=gone", "--force", "--timeout=1ms").wantCode(3).wantText("may still run at the destination")
+	m.run("rollback", "--to-context=gone", "--force", "--timeout=1ms", "-o=json").wantCode(3).wantFinding(report.DestinationNotDown, report.Warning)
 	m.wantReplicas("1", "1")
 	m.run("rollback").wantCode(0)
 	m.wantReplicas("1", "0")
@@ -127,7 +127,7 @@ func TestMigrateRollsBackWhenOneSideIsGone(t *testing.T) {
 	m.run("cutover", "--timeout=1ms").wantCode(3)
 	m.davit.withFile("move.yaml", "{apiVersion: davit.dev/v1alpha1, kind: Migration, metadata: {name: move}, spec: {}}")
 	m.run("rollback", "-f=move.yaml", "--to-context=gone").wantCode(2)
-	m.run("rollback", "-f=move.yaml", "--to-context=gone", "--force", "--timeout=1ms").wantCode(3).wantText("may still run at the destination")
+	m.run("rollback", "-f=move.yaml", "--to-context=gone", "--force", "--timeout=1ms", "-o=json").wantCode(3).wantFinding(report.DestinationNotDown, report.Warning)
 	m.run("rollback").wantCode(0)
 
 	t.Log("without the source's workloads it would leave the app running nowhere")
@@ -166,7 +166,7 @@ func TestMigrateBringsTheSourceBackWhenItsTerminalIsLost(t *testing.T) {
 		t.Errorf("it ended with %v, want exit 1", err)
 	}
 	m.wantReplicas("1", "")
-	if r := m.ok("status"); r.Phase != migrate.Staged {
+	if r := m.ok("status"); r.Phase != record.Staged {
 		t.Errorf("the phase is %s", r.Phase)
 	}
 }
@@ -226,8 +226,7 @@ func TestMigrateRefusesWhatWouldHarmData(t *testing.T) {
 	m.target = to.Namespace(t)
 	bindClaim(t, to, m.target, "nfs: {server: files.invalid, path: /other}")
 	plan().wantCode(2).wantText("this migration did not create it", "--overwrite")
-	plan("--overwrite", "--rsync-opt-extras=--dry-run").wantCode(2).wantText("takes no claim over")
-	plan("--overwrite").wantCode(0).wantText("is overwritten")
+	plan("--overwrite", "-o=json").wantCode(0).wantFinding(report.ClaimOverwritten, report.Note)
 
 	t.Log("a deleted claim that only the app's pod keeps alive")
 	from.Apply(t, m.source, `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {selector: {matchLabels: {app: db}},

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // abruptTill has no grace period, and closes its books a moment after it is told to stop.
@@ -87,7 +88,7 @@ func TestMigrateAsTheManualSays(t *testing.T) {
 			sync(target, namespace).wantCode(0) // It would fail for a claim of another class, or an object that the app does not own.
 			var listing migrate.Listing
 			d.ok("migrate", "list", "--from-context", from.Context, "--record-namespace", source, "-o", "json").decode(&listing)
-			if len(listing.Migrations) != 1 || listing.Migrations[0].Phase != migrate.Completed {
+			if len(listing.Migrations) != 1 || listing.Migrations[0].Phase != record.Completed {
 				t.Errorf("the list has %+v", listing.Migrations)
 			}
 		})

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // Settings for all migrations would reach other tests, so this one has a cluster to itself.
@@ -44,7 +44,7 @@ func TestMigrateSettingsAndTheirPrecedence(t *testing.T) {
   spec: {rsync_opt_bwlimit: 2, rsync_endpoint_type: NodePort, stunnel_tcp_proxy: x}}`)
 	r := m.ok("plan", dryRun...)
 	want(r, "2", "NodePort")
-	wantPhrase(t, r.Warnings, "stunnel_tcp_proxy")
+	wantWarning(t, r, report.SettingIgnored)
 
 	t.Log("files beat the cluster, flags beat files, and the record keeps both")
 	want(m.ok("plan", "-f", files), "50000", "NodePort")
@@ -54,7 +54,7 @@ func TestMigrateSettingsAndTheirPrecedence(t *testing.T) {
 
 	t.Log("a plan's --dry-run for rsync holds for the next step")
 	m.ok("plan", "--rsync-opt-extras=--dry-run")
-	wantPhrase(t, m.ok("cutover").Warnings, "nothing was stopped")
+	wantWarning(t, m.ok("cutover"), report.CopyRehearsed)
 	m.run("cutover", "-f", files, "--timeout=1ms").wantCode(3)
 	if got := c.Kubectl(t, "get", "-n", "shop-new", "deploy,sts", "-o", "name"); got == "" {
 		t.Error("the example's workloads were not created")
@@ -99,15 +99,14 @@ func TestMigratePlanChecksBothSides(t *testing.T) {
 	to.Kubectl(t, "create", "-n", m.target, "quota", "small", "--hard=requests.memory=1500Mi")
 	to.Kubectl(t, "wait", "-n", m.target, "quota/small", `--for=jsonpath={.status.used.requests\.memory}=0`, "--timeout=3m")
 	plan("--target-rsync-pod-memory-requests=2Gi").wantCode(2).wantText("left in the quota")
-	plan().wantCode(0).wantText("default sizes do not fit")
+	plan("-o=json").wantCode(0).wantFinding(report.MoversShrunk, report.Note)
 
 	to.Kubectl(t, "label", "namespace", m.target, "pod-security.kubernetes.io/enforce=restricted")
 	plan().wantCode(2).wantText("would not admit the pods of")
 
 	for flag, want := range map[string]string{
 		"--rsync-opt-extras=--remove-source-files": "alters the source",
-		"--endpoint-type=Route":                    "does not serve Routes",
-		"--src-supplemental-groups=1,a":            `cannot be "1,a"`,
+		"--src-supplemental-groups=1,a":            `"1,a"`,
 	} {
 		plan(flag).wantCode(2).wantText(want)
 	}

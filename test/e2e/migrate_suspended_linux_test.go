@@ -4,8 +4,8 @@ import (
 	"syscall"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestACutoverThatWakesAfterARollbackChangesNothing(t *testing.T) {
@@ -20,7 +20,7 @@ func TestACutoverThatWakesAfterARollbackChangesNothing(t *testing.T) {
 
 	cutover.signal(syscall.SIGCONT).wait().wantCode(1)
 	m.wantReplicas("1", "")
-	if err := m.inPhase(migrate.RolledBack)(); err != nil {
+	if err := m.inPhase(record.RolledBack)(); err != nil {
 		t.Error(err)
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestMigrateKeepsASyncedAppWholeAndOnOneSide(t *testing.T) {
@@ -38,4 +38,35 @@ func TestMigrateKeepsASyncedAppWholeAndOnOneSide(t *testing.T) {
 	if got := c.Kubectl(t, "get", "-n", m.target, "deploy/newer", "-o", "jsonpath={.spec.replicas}"); got != "0" {
 		t.Errorf("the newer workload has %s replicas", got)
 	}
+}
+
+func TestMigrateMovesAPartOfASyncedApp(t *testing.T) {
+	t.Parallel()
+	from, to := labtest.APIServers(t)
+	m := &move{T: t, davit: newDavit(t).withQuickKey(), from: from, to: to, name: labtest.Name(t), source: from.Namespace(t), target: to.Namespace(t)}
+	sync := func(c *labtest.Cluster, namespace string, names ...string) *result {
+		var manifests []string
+		for _, name := range names {
+			manifests = append(manifests, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {part: %[1]s}}}", name))
+		}
+		m.davit.withFile("app.yaml", strings.Join(manifests, "\n---\n"))
+		return m.davit.run("sync", "app.yaml", "--name=shop", "-n", namespace, "--context", c.Context, "--inventory-namespace", namespace, "--prune", "--yes")
+	}
+	wantConfigMaps := func(c *labtest.Cluster, namespace, want string) {
+		t.Helper()
+		if got := c.Kubectl(t, "get", "-n", namespace, "configmaps", "-l", "part", "-o", "jsonpath={.items[*].metadata.name}"); got != want {
+			t.Errorf("%s has %q, want %q", c.Context, got, want)
+		}
+	}
+	sync(from, m.source, "moves", "stays", "travels").wantCode(0)
+	to.Apply(t, m.target, "{apiVersion: v1, kind: ConfigMap, metadata: {name: stays, labels: {part: stays}}}")
+	m.run("cutover", m.choices("--selector=part!=stays", "-o=json")...).wantCode(0).wantQuiet()
+
+	t.Log("at the destination the app owns what has moved, and no namesake of the rest")
+	sync(to, m.target, "moves").wantCode(0)
+	wantConfigMaps(to, m.target, "moves stays")
+
+	t.Log("at the source it still owns what has stayed")
+	sync(from, m.source, "moves", "travels").wantCode(0)
+	wantConfigMaps(from, m.source, "moves travels")
 }

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/migrate"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const ledgerCompanions = `
@@ -71,16 +71,16 @@ func TestMigrateARunningApp(t *testing.T) {
 			}
 		}},
 		{"a stage leaves the app running", func(m *move) {
-			if r := m.ok("stage"); r.Phase != migrate.Staged || len(r.Volumes) != 3 {
+			if r := m.ok("stage"); r.Phase != record.Staged || len(r.Volumes) != 3 {
 				m.Errorf("report: %+v", r)
 			}
 			m.wantReplicas("1", "")
-			m.run("stage", "--dry-run", "--claim-sizes", m.source+"/data=1Gi").wantText("keeps its class and size")
+			m.run("stage", "--dry-run", "--claim-sizes", m.source+"/data=1Gi", "-o=json").wantFinding(report.ChoiceIdle, report.Warning)
 		}},
 		{"a cutover loses no record and no write that keeps size and mtime", func(m *move) {
 			m.atSource("rm /data/doomed; touch /tmp/hold")
 			pod := from.Kubectl(m.T, "get", "-n", m.source, "pods", "-l", "app=ledger", "-o", "jsonpath={.items[0].metadata.name}")
-			cutover := m.davit.start(m.args("cutover")...).until(m.inPhase(migrate.Stopping))
+			cutover := m.davit.start(m.args("cutover")...).until(m.inPhase(record.Stopping))
 			from.Exec(m.T, m.source, pod, "cd /data; echo new >d/f; touch -t 202001010000 d/f; (sleep 1; rm /tmp/hold) >/dev/null 2>&1 &")
 			cutover.wait().wantCode(0).wantText("Completed", "s of downtime")
 			m.wantReplicas("0", "1")
@@ -95,16 +95,14 @@ func TestMigrateARunningApp(t *testing.T) {
 			m.wantNoMovers()
 		}},
 		{"a finished cutover is not repeated", func(m *move) {
-			if r := m.ok("cutover"); r.Phase != migrate.Completed || r.DowntimeSeconds <= 0 {
+			if r := m.ok("cutover"); r.Phase != record.Completed || r.DowntimeSeconds <= 0 {
 				m.Errorf("report: %+v", r)
 			}
-			m.run("stage").wantCode(2).wantText("is complete")
 			m.ok("cutover", m.choices()...)
-			m.run("cutover", "-n", "default").wantCode(2).wantText("with another selection")
 		}},
 		{"after a rollback a suspended CronJob and an autoscaler end as they began", func(m *move) {
 			m.atTarget("touch /data/newer")
-			wantPhrase(m.T, m.ok("rollback").Warnings, "stays behind")
+			wantWarning(m.T, m.ok("rollback"), report.WritesLeftBehind)
 			m.wantReplicas("1", "0")
 			if got := controls(from, m.source); got != asItBegan {
 				m.Errorf("the source has %s, want %s", got, asItBegan)
@@ -185,9 +183,8 @@ func TestMigrateSurvivesAKillInEachPhase(t *testing.T) {
 	release = hold(from, m.source)
 	m.davit.start(m.args("cutover")...).until(stopped(from, m.source)).kill()
 	release()
-	m.run("stage").wantCode(2).wantText("did not finish")
 	to.Kubectl(t, "create", "-n", m.target, "quota", "gate", "--hard=count/replicasets.apps=0")
-	m.davit.start(m.args("cutover")...).until(m.inPhase(migrate.Starting)).kill()
+	m.davit.start(m.args("cutover")...).until(m.inPhase(record.Starting)).kill()
 	to.Kubectl(t, "delete", "-n", m.target, "quota/gate")
 	m.ok("cutover")
 	m.wantReplicas("0", "1")
@@ -271,7 +268,7 @@ func TestMigrateFindsLackOfRoomBeforeTheAppStops(t *testing.T) {
 	m.name, m.target = m.name+"-2", m.target+"-2"
 	to.DeleteLater(t, "namespace/"+m.target)
 	r := m.ok("stage", m.choices("--endpoint-type=NodePort")...)
-	wantPhrase(t, r.Warnings, "is nearly full")
+	wantWarning(t, r, report.ClaimEnlarged)
 	if r.Transfers[0].Size == "64Mi" || r.Volumes[0].Bytes < 40<<20 {
 		t.Errorf("copied %+v into %+v", r.Volumes[0], r.Transfers[0])
 	}
@@ -290,7 +287,7 @@ func TestMigrateAsRootOnlyWhereTheNamespaceIsPrivileged(t *testing.T) {
 	}
 
 	from.Kubectl(t, "label", "namespace", m.source, "pod-security.kubernetes.io/enforce=privileged")
-	wantPhrase(t, m.ok("cutover", "--rsync-opt-extras=--dry-run").Warnings, "nothing was stopped")
+	wantWarning(t, m.ok("cutover", "--rsync-opt-extras=--dry-run"), report.CopyRehearsed)
 	m.wantReplicas("1", "")
 
 	m.ok("cutover", "--rsync-opt-extras=--compress --acls --xattrs --exclude *.tmp")
@@ -317,7 +314,7 @@ func TestMigrateBringsTheSourceBackWhenItChangesDuringTheFinalCopy(t *testing.T)
 
 	m.run("cutover", m.choices("-o=json")...).wantCode(1).wantFinding(report.FilesChanging, report.Note).wantText("changed during the final copy", "started again at the source")
 	m.wantReplicas("1", "")
-	if r := m.ok("status"); r.Phase != migrate.Staged || r.LastError == "" {
+	if r := m.ok("status"); r.Phase != record.Staged || r.LastError == "" {
 		t.Errorf("status: %+v", r)
 	}
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // document returns one object. Its metadata may go on after the name, as in "a, labels: {}".

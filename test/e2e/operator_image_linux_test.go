@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
 )
 
 // This is the only test that installs the operator into a cluster that others share.

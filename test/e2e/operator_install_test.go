@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/reclaim/providertest"
+	"davit.dev/davit/internal/managed/providertest"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestInstallGrantsLittleAndLeavesHelmAlone(t *testing.T) {

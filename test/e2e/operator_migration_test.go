@@ -10,8 +10,9 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/migrate"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/migrate/record"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const toNewCluster = "destination: {kubeconfigSecretName: new-cluster}"
@@ -66,14 +67,14 @@ func testMigrationSteps(t *testing.T, s *operatorSite) {
 	s.c.Apply(t, m.namespace, step("stage", "includeNames: [settings]")+step("cutover", "allowEmpty: true"))
 	m.wantEnd("Migration", "stage", complete)
 	m.wantEnd("Migration", "cutover", complete)
-	m.awaitField("migration/cutover", ".status.migrationPhase", string(migrate.Completed))
+	m.awaitField("migration/cutover", ".status.migrationPhase", string(record.Completed))
 	there.wantColour("blue")
 	if secrets := there.get("secrets"); secrets != "" {
 		t.Errorf("the cutover did not keep to the stage's selection:\n%s", secrets)
 	}
 	s.c.Apply(t, m.namespace, step("rollback", ""))
 	m.wantEnd("Migration", "rollback", complete)
-	m.awaitField("migration/rollback", ".status.migrationPhase", string(migrate.RolledBack))
+	m.awaitField("migration/rollback", ".status.migrationPhase", string(record.RolledBack))
 
 	// The command line takes the same file, and shares the record.
 	d := newDavit(t)
@@ -203,7 +204,9 @@ func testMigrationKills(t *testing.T, s *operatorSite) {
 		}
 	}
 	// The destination has no node, so the app never becomes ready there.
-	if status := resumed.wantEnd("Migration", "move", incomplete, "not wholly up"); status.Attempts != 2 {
+	status := resumed.wantEnd("Migration", "move", incomplete)
+	wantStatusFinding(t, status, report.CutoverUnfinished, report.Gap)
+	if status.Attempts != 2 {
 		t.Errorf("after the kill: %+v", status)
 	}
 	resumed.awaitField("deployment/app", ".spec.replicas", "0")

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/backend"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func running(b *v1alpha1.Backup) bool { return !b.Status.Phase.Finished() }

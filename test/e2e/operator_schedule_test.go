@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // never is a schedule that no test lives to see.

@@ -12,13 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/backend"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func davitKind[T any](kind string) cluster.Kind[T] {

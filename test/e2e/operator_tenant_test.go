@@ -11,9 +11,9 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func (m *team) wantColour(want string) {
@@ -96,7 +96,7 @@ func testSelfService(t *testing.T, s *operatorSite) {
 		}
 	}
 	m.apply("Backup", "wide", "includeClusterResources: true")
-	m.wantEnd("Backup", "wide", incomplete, "you may not read", "spec.includeClusterResources")
+	wantStatusFinding(t, m.wantEnd("Backup", "wide", incomplete, "spec.includeClusterResources"), report.ObjectsForbidden, report.Gap)
 }
 
 func testWholeCluster(t *testing.T, s *operatorSite) {
@@ -125,7 +125,7 @@ func testTenantReads(t *testing.T, s *operatorSite) {
 		m.manifest("Backup", "set-file", "resourceSetName: sets.yaml"))
 	m.wantEnd("Backup", "other", failed, "may not read objects in "+other.namespace+"; ask for the rights")
 	m.wantEnd("Backup", "roles", failed, "may not read", "clusterroles")
-	m.wantEnd("Backup", "both", incomplete, "may not read", other.namespace)
+	wantStatusFinding(t, m.wantEnd("Backup", "both", incomplete, other.namespace), report.ObjectsForbidden, report.Gap)
 	m.wantEnd("Backup", "all", failed, "may not")
 	m.wantEnd("Backup", "no-rights", failed, "Refused", "forbidden", "spec.serviceAccountName")
 	m.wantEnd("Backup", "no-account", failed, "no ServiceAccount deleted")
@@ -156,7 +156,7 @@ func testTenantWrites(t *testing.T, s *operatorSite) {
 			m.manifest("Restore", "binding", "fromBackup: planted, includeResources: [rolebindings]"))
 	m.wantEnd("Restore", "other", failed, "Refused", other.namespace)
 	m.wantEnd("Restore", "roles", failed, "Refused", "clusterroles")
-	m.wantEnd("Restore", "binding", incomplete, "not currently held")
+	wantStatusFinding(t, m.wantEnd("Restore", "binding", incomplete), report.ObjectFailed, report.Gap)
 	other.wantColour("green")
 	if made := s.c.Kubectl(t, "get", "clusterrole/"+m.namespace, "rolebinding/"+m.namespace+"-greedy", "-n", m.namespace, "--ignore-not-found"); made != "" {
 		t.Errorf("the tenant made:\n%s", made)

@@ -12,11 +12,11 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const (
@@ -84,9 +84,9 @@ func TestPodsComeBackWithTheirEmptyDirAndEphemeralVolumes(t *testing.T) {
 	for _, app := range apps {
 		wantInPod(t, c2, p.ns, app, "cat /dev/shm/at-start /work/dump /cache/file", app+" dump cached")
 	}
-	p.restore().wantQuiet().wantFinding(report.VolumeNotCompared, report.Note)
-	c2.Exec(t, p.ns, "pod/bare", "rm /cache/file")
-	p.restore().wantCode(3).wantFinding(report.PodVolumeNotRestored, report.Gap)
+	p.restore().wantQuiet()
+	c2.Exec(t, p.ns, "pod/bare", "mv /work/dump /dev/shm/dump")
+	p.restore("--existing-resource-policy=update").wantCode(3).wantFinding(report.PodVolumeNotRestored, report.Gap)
 
 	// The original pods lack the dump, which the post hook removed.
 	p.run("restore", "create", "--from-backup", "b", "--context", c1.Context, "-o", "json").wantCode(3).wantFinding(report.PodVolumeNotRestored, report.Gap)

@@ -10,10 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"k8s.io/client-go/rest"
-
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
 )
 
 // forwardTo passes requests on to a server. It does not log those that a killed davit drops.
@@ -31,15 +29,7 @@ func forwardTo(t *testing.T, server string) *httputil.ReverseProxy {
 // apiProxy stands between davit and a cluster, and returns the flags that lead through it.
 func apiProxy(t *testing.T, c *labtest.Cluster, intercept func(http.ResponseWriter, *http.Request, http.Handler)) []string {
 	t.Helper()
-	transport, err := rest.TransportFor(c.Config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	pass := forwardTo(t, c.Config.Host)
-	pass.Transport = transport
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, pass) }))
-	t.Cleanup(server.Close)
-	return []string{"--server", server.URL}
+	return []string{"--server", c.Relay(t, intercept).URL}
 }
 
 // A gate stands in front of an S3 server, and holds or refuses chosen requests.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 const (
@@ -51,6 +51,7 @@ func TestCloneIsInertUntilItIsReleased(t *testing.T) {
 	p.want("-n NS-copy cronjob/mail", "spec.suspend", "true")
 	p.want("-n NS-copy job/charge", "spec.suspend", "true")
 	p.wantNoWrites(clone...).wantQuiet()
+	p.ok("backup", "create", "of-clone", "-n", p.ns+"-copy", "--context", c.Context)
 
 	p.restore(with("--activate=addresses")...).wantQuiet()
 	p.kubectl(c, "-n NS-copy patch cronjob/mail -p", `{"spec": {"suspend": false}}`)
@@ -61,6 +62,13 @@ func TestCloneIsInertUntilItIsReleased(t *testing.T) {
 	p.restore(with("--activate=hosts")...).wantQuiet().wantFinding(report.HostsShared, report.Note)
 	p.want("-n NS-copy ingress/rest", "spec.defaultBackend.service.name", "edge", "spec.rules", "")
 	p.want("-n NS-copy job/charge", "spec.suspend", "true")
+
+	p.kubectl(c, "delete ingress/front service/edge cronjob/mail")
+	p.ok("restore", "create", "--from-backup", "of-clone", "--namespace-mappings", p.expand("NS-copy:NS"),
+		"--include-names", "front,edge,mail", "--context", c.Context, "-o", "json").wantQuiet()
+	p.want("ingress/front", "spec.rules.0.host", "shop.example.com", "metadata.annotations.davit*", "")
+	p.want("service/edge", "spec.externalIPs.0", "192.0.2.40")
+	p.want("cronjob/mail", "spec.suspend", "false")
 }
 
 // sprawlingChart has objects in its own namespace, in another, and in none.
@@ -79,22 +87,81 @@ const sprawlingChart = `
 {{- end }}
 `
 
-func TestClonedReleaseOwnsNothingOfTheOriginals(t *testing.T) {
-	c := labtest.APIServer(t)
-	p, far := newTrip(t, c, c), c.Namespace(t)
-	p.shared("namespace/NS-copy clusterrole/NS")
+// helmWithChart writes the folder "chart", and returns a function that runs helm beside it.
+func helmWithChart(t *testing.T, p *trip, templates, values string) func(args string) {
 	if err := os.MkdirAll(filepath.Join(p.Home, "chart", "templates"), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	p.withFile("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}").withFile("chart/templates/all.yaml", p.expand(sprawlingChart))
-	helm := func(args string) {
+	p.withFile("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}").withFile("chart/values.yaml", p.expand(values)).
+		withFile("chart/templates/all.yaml", p.expand(templates))
+	return func(args string) {
 		t.Helper()
-		command := exec.Command(need.Program(t, "helm"), append(strings.Fields(p.expand(args)), "--kubeconfig", c.Kubeconfig)...)
+		command := exec.Command(need.Program(t, "helm"), append(strings.Fields(p.expand(args)), "--kubeconfig", p.from.Kubeconfig)...)
 		command.Dir, command.Env = p.Home, []string{"HOME=" + p.Home}
 		if out, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("helm %s: %v\n%s", args, err, out)
 		}
 	}
+}
+
+const activeChart = `
+{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: front}, spec: {rules: [{host: "{{ .Values.host }}"}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: edge}, spec: {ports: [{port: 80}], externalIPs: {{ toJson .Values.ips }} }}
+---
+{apiVersion: batch/v1, kind: CronJob, metadata: {name: mail}, spec: {schedule: "0 0 30 2 *", jobTemplate: {spec: {template: {` + batchPod + `}}}}}
+---
+{apiVersion: batch/v1, kind: CronJob, metadata: {name: bill},
+  spec: {suspend: {{ .Values.bill.suspend }}, schedule: "0 0 30 2 *", jobTemplate: {spec: {template: {` + batchPod + `}}}}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: refund, annotations: {helm.sh/hook: "pre-rollback,pre-delete"}}, spec: {template: {` + batchPod + `}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: near, namespace: "{{ .Values.home }}", annotations: {helm.sh/hook: pre-upgrade}}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: far, namespace: "{{ .Values.far }}", annotations: {helm.sh/hook: pre-upgrade}}}
+`
+
+func TestClonedReleaseStaysInertUnderHelm(t *testing.T) {
+	for _, serverSide := range []string{"true", "false"} {
+		t.Run("server-side="+serverSide, func(t *testing.T) {
+			c := labtest.APIServer(t)
+			p, far := newTrip(t, c, c), c.Namespace(t)
+			p.shared("namespace/NS-copy")
+			helm := helmWithChart(t, p, activeChart, "{host: old.example.com, ips: [192.0.2.41], bill: {suspend: false}, home: NS, far: "+far+"}")
+			helm("install shop chart -n NS --server-side=" + serverSide)
+			helm("upgrade shop chart -n NS --set host=new.example.com")
+			p.backUp()
+			hooks := func() string {
+				const uid = " -o=jsonpath={.metadata.uid}"
+				return p.kubectl(c, "get configmap/near"+uid) + p.kubectl(c, "-n "+far+" get configmap/far"+uid)
+			}
+			before := hooks()
+
+			const clone = "--namespace-mappings=NS:NS-copy"
+			p.restore(clone).wantQuiet().wantFinding(report.ReleaseHeld, report.Note)
+			p.wantNoWrites(clone).wantQuiet()
+			p.restore(clone, "--activate=hosts", "--dry-run").wantQuiet()
+			for _, step := range []struct{ command, host string }{
+				{"upgrade shop chart", "new"}, {"rollback shop 1", "old"}, {"upgrade shop chart --reuse-values", "old"}, {"rollback shop 2", "new"},
+			} {
+				helm(step.command + " -n NS-copy --timeout 30s")
+				p.want("-n NS-copy ingress/front", "spec.rules.0.host", step.host+".example.com.NS-copy.invalid")
+				p.want("-n NS-copy service/edge", "spec.externalIPs", "")
+				p.want("-n NS-copy cronjobs", "items.#.spec.suspend", "[true,true]")
+			}
+			p.want("-n NS-copy job/refund", "metadata.name", "")
+			if after := hooks(); after != before {
+				t.Errorf("the original's hooks were %s, and are %s", before, after)
+			}
+		})
+	}
+}
+
+func TestClonedReleaseOwnsNothingOfTheOriginals(t *testing.T) {
+	c := labtest.APIServer(t)
+	p, far := newTrip(t, c, c), c.Namespace(t)
+	p.shared("namespace/NS-copy clusterrole/NS")
+	helm := helmWithChart(t, p, sprawlingChart, "")
 	originals := func() string {
 		const versions = " -o=jsonpath={range.items[*]}{.metadata.uid}/{.metadata.resourceVersion},{end}"
 		return p.kubectl(c, "get namespace/NS clusterrole/NS configmap/own"+versions) + p.kubectl(c, "-n "+far+" get configmap/far configmap/hook"+versions)

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/mover/movertest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestRestoreOverLiveDataStopsWritersAndBringsThemBackAfterAKill(t *testing.T) {
@@ -65,7 +65,7 @@ func TestRestoreOverLiveDataStopsWritersAndBringsThemBackAfterAKill(t *testing.T
 	p.restore("--include-resources=namespaces").wantCode(3).wantFinding(report.WorkloadLeftStopped, report.Gap)
 	p.want("deployment/app", "spec.replicas", "0")
 	p.want("deployment/manager", "spec.replicas", "0")
-	backUpData(p.davit, to, p.ns, "half", "--dry-run").wantCode(3).wantText("may be half written by a restore of b")
+	backUpData(p.davit, to, p.ns, "half", "--dry-run").wantCode(3).wantFinding(report.VolumeHalfRestored, report.Gap)
 
 	undo := p.restore().wantCode(0).wantFinding(report.SecondUndo, report.Warning).Report.UndoBackup
 	p.want("pvc/data", `metadata.annotations.davit\.dev/restore-undo`, "")
@@ -100,15 +100,15 @@ func TestRestoreNeitherWipesNorExposesAVolumeByAccident(t *testing.T) {
 		c.Kubectl(t, "patch", "pv", volume, "-p", `{"spec":{"claimRef":{"namespace":"`+to+`","uid":null,"resourceVersion":null}}}`)
 		c.DeleteLater(t, "pv/"+volume)
 
-		restoreData(p.in(t), c, "b", p.ns, to).wantCode(3).wantText(`its volume is not empty: it holds "precious"`)
-		restoreData(p.in(t), c, "b", p.ns, to).wantCode(2).wantText("--existing-resource-policy update")
+		restoreData(p.in(t), c, "b", p.ns, to).wantCode(3).wantFinding(report.VolumeNotRestored, report.Gap)
+		restoreData(p.in(t), c, "b", p.ns, to).wantCode(2).wantText("--existing-resource-policy=update")
 		movertest.Same(t, before, folder)
 	})
 
 	p.shared("storageclass/NS")
 	p.target(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: NS}, provisioner: example.com/none}`, app.deployment())
 	flags := []string{"--storage-class-mappings=" + c.Class(t, labtest.ImmediateClass) + ":NS"}
-	p.restore(append(p.refusing("PATCH persistentvolumeclaims/data"), flags...)...).wantCode(3).wantText(p.expand("Deployment NS/app stays stopped"))
+	p.restore(append(p.refusing("PATCH persistentvolumeclaims/data"), flags...)...).wantCode(3).wantFinding(report.WorkloadLeftStopped, report.Gap)
 	p.restore(append(flags, "--restore-volumes=false")...).wantCode(3).wantFinding(report.VolumeHalfRestored, report.Gap)
 	p.want("deployment/app", "spec.replicas", "0")
 
@@ -120,7 +120,7 @@ func TestRestoreNeitherWipesNorExposesAVolumeByAccident(t *testing.T) {
 		}
 		return false
 	})
-	p.restore(append(intrude.flags, flags...)...).wantCode(3).wantText("pod intruder has it mounted")
+	p.restore(append(intrude.flags, flags...)...).wantCode(3).wantFinding(report.VolumeNotRestored, report.Gap)
 	p.kubectl(p.to, "delete --force pod/intruder")
 }
 

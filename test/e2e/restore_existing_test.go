@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func (p *trip) undo(r *result) {
@@ -36,7 +36,7 @@ func TestExistingObjectsFollowThePolicyAndCanBeBroughtBack(t *testing.T) {
 		t.Errorf("want a note for each real difference from %v", left)
 	}
 
-	updated := p.restore("--existing-resource-policy=update").wantCode(3).wantText("frozen", "--existing-resource-policy replace")
+	updated := p.restore("--existing-resource-policy=update").wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 	p.want("configmap/settings", "data", `{"color":"red"}`, "metadata.uid", uid)
 	replaced := p.restore("--existing-resource-policy=replace").wantCode(0).wantStep("ConfigMap frozen", report.Replace, "data.color")
 	p.want("configmap/frozen", "data.color", "red")
@@ -47,7 +47,7 @@ func TestExistingObjectsFollowThePolicyAndCanBeBroughtBack(t *testing.T) {
 	p.want("configmap/settings", "data", `{"color":"blue","extra":"x"}`)
 
 	invalid := p.file(`{target: {kind: ConfigMap, name: frozen}, patch: {data: {"not a key": x}}}`)
-	p.restore("--existing-resource-policy=replace", "--no-undo", "--patch", invalid).wantCode(3).wantText("the old object stays")
+	p.restore("--existing-resource-policy=replace", "--no-undo", "--patch", invalid).wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 	p.want("configmap/frozen", "data.color", "blue")
 }
 

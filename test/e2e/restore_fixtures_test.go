@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // A trip takes one namespace from one cluster to another, or to the same.
@@ -139,14 +139,14 @@ func (p *trip) watchWrites(intercept func(write string, w http.ResponseWriter, r
 	return log
 }
 
-// isClaimLease reports whether a request is for the lease on a claim, which changes nothing of the app.
+// isClaimLease reports whether a request is for the lease on a claim or a controller, which changes nothing of the app.
 func isClaimLease(r *http.Request) bool {
 	if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/leases") {
-		return strings.Contains(r.URL.Path, "/leases/davit-claim-")
+		return strings.Contains(r.URL.Path, "/leases/davit-claim-") || strings.Contains(r.URL.Path, "/leases/davit-controller-")
 	}
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	return bytes.Contains(body, []byte("davit-claim-"))
+	return bytes.Contains(body, []byte("davit-claim-")) || bytes.Contains(body, []byte("davit-controller-"))
 }
 
 func (l *writeLog) all() []string {

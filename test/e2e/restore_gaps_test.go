@@ -4,8 +4,12 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/internal/workflow/restore/mark"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestARestoreSharesTheGapsOfItsBackup(t *testing.T) {
@@ -119,6 +123,64 @@ func TestARestoreThatLosesItsLeaseStartsNothing(t *testing.T) {
 	restore.wait().wantCode(1).wantText("lost the lease")
 	p.want("deployment/web", "spec.replicas", "0")
 
+	p.restore().wantQuiet()
+	p.want("deployment/web", "spec.replicas", "1")
+}
+
+func TestAControllerStaysStoppedOverAnotherBackupsHalfWrittenClaim(t *testing.T) {
+	p := objectTrip(t)
+	p.source(webDeployment, configMap("settings", ""))
+	p.backUp("--resource-set", p.file(`{apiVersion: davit.dev/v1alpha1, kind: ResourceSet, metadata: {name: all}, spec: {
+  resourceSelectors: [{apiVersion: v1, kinds: [ConfigMap]}],
+  controllerReferences: [{apiVersion: apps/v1, resource: deployments, namespace: NS, name: web}]}}`))
+
+	// This is what a killed restore of the backup "other" leaves.
+	p.target(webDeployment, dataClaim("data"))
+	p.kubectl(p.to, "annotate pvc/data "+mark.Pending+"=other")
+	client, err := cluster.New(p.to.Config, cluster.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	catalog, err := client.Discover(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The second finds it stopped, and must add its claim to the record all the same.
+	for _, claim := range []string{"never-made", "data"} {
+		stopping, err := quiesce.Find(t.Context(), client, catalog, quiesce.Request{
+			Holder: "restore", Controllers: []object.Key{object.NewKey(object.Deployment, true, "web", p.ns)},
+			Awaited: []object.Key{object.ClaimKey(p.ns, claim)},
+		})
+		if err == nil {
+			err = stopping.Stop(t.Context())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	for range 2 { // The second has nothing to write.
+		p.restore().wantCode(3).wantFinding(report.WorkloadLeftStopped, report.Gap)
+		p.want("deployment/web", "spec.replicas", "0")
+	}
+	p.kubectl(p.to, "annotate pvc/data "+mark.Pending+"-")
+	p.restore().wantQuiet()
+	p.want("deployment/web", "spec.replicas", "1")
+}
+
+func TestRestoresThatShareOnlyAControllerTakeTurns(t *testing.T) {
+	p := objectTrip(t)
+	p.source(webDeployment, configMap("settings", ""))
+	p.backUp("--resource-set", p.file(`{apiVersion: davit.dev/v1alpha1, kind: ResourceSet, metadata: {name: all}, spec: {
+  resourceSelectors: [{apiVersion: v1, kinds: [ConfigMap]}],
+  controllerReferences: [{apiVersion: apps/v1, resource: deployments, namespace: NS, name: web}]}}`))
+	p.target(webDeployment)
+
+	intercept, stalled := stallAt("POST configmaps")
+	first := p.start(p.restoreArgs(p.watchWrites(intercept).flags...)...).until(stalled)
+	p.restore("--timeout=1s").wantCode(2)
+	p.want("deployment/web", "spec.replicas", "0")
+	first.kill()
 	p.restore().wantQuiet()
 	p.want("deployment/web", "spec.replicas", "1")
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // loggingHooks each add a line to a file.
@@ -84,7 +84,7 @@ func TestRestoreHooksRunForDaemonSetsAndJobsAndAFailureIsAGap(t *testing.T) {
 	p.backUp()
 
 	r := p.restore().wantCode(3).wantFinding(report.RestoreHookFailed, report.Gap).wantFinding(report.RestoreHookFailed, report.Note)
-	if len(r.Report.Errors) != 1 || !strings.Contains(r.Report.Errors[0], "failing") {
+	if gaps := r.Report.Findings.Of(report.Gap); len(gaps) != 1 || gaps[0].Key.Name != "failing" {
 		t.Errorf("want one gap, got %q", r.Report.Errors)
 	}
 	c2.Exec(t, p.ns, "failing", "touch /dev/shm/mended")

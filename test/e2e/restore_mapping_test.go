@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const (
@@ -48,7 +48,7 @@ func TestCloneInOneClusterNeverHarmsTheOriginal(t *testing.T) {
 	p.source(configMap("newer", ""))
 	clone := []string{"--namespace-mappings=NS:NS-copy", "--existing-resource-policy=replace", "--prune"}
 
-	p.restore(clone...).wantCode(0).wantText("gets a new, empty volume").
+	p.restore(clone...).wantCode(0).wantFinding(report.VolumeLeftOut, report.Note).
 		wantStep("PersistentVolume "+p.ns, report.Skip, "points at its disk").
 		wantStep("ValidatingWebhookConfiguration "+p.ns, report.Skip, "shared with the original")
 	p.want("clusterrolebinding/NS", "subjects.#.namespace", `["NS","elsewhere","NS-copy"]`)

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
 )
 
 func TestRestorePutsADefinitionItsInstanceAndTheStatusBeforeTheOperator(t *testing.T) {
@@ -27,7 +27,7 @@ func TestRestorePutsADefinitionItsInstanceAndTheStatusBeforeTheOperator(t *testi
 		}
 		return strings.HasSuffix(write, "/status")
 	})
-	p.restore(refuseStatus.flags...).wantCode(3).wantText("its status cannot be restored", "may be the operator of Database")
+	p.restore(refuseStatus.flags...).wantCode(3).wantFinding(report.ObjectFailed, report.Gap).wantText("may be the operator of Database")
 	refuseStatus.wantOrder(t, "POST secrets", "POST databases")
 	refuseStatus.wantOrder(t, "POST customresourcedefinitions", "POST databases")
 	if p.get("deployment/web").Exists() {
@@ -62,7 +62,7 @@ func TestRestorePutsAWebhookAfterItsBackendAndNamesOneThatStaysDown(t *testing.T
 	p.kubectl(p.to, "delete configmap/checked configmap/free")
 	log = p.watchWrites(nil)
 	p.restore(append(log.flags, "--retry-timeout=2s")...).wantCode(3).
-		wantText(p.expand("ConfigMap NS/checked"), "check.example.com", "get that webhook's backend running")
+		wantFinding(report.ObjectFailed, report.Gap).wantText(p.expand("ConfigMap NS/checked"), "check.example.com")
 	if writes := strings.Join(log.all(), ","); strings.Count(writes, "POST configmaps") < 3 || strings.Contains(writes, "webhook") {
 		t.Errorf("want retries, and the webhook left alone: %s", writes)
 	}
@@ -102,18 +102,18 @@ func TestRestorePreflightFindsWhatTheTargetLacks(t *testing.T) {
 		return p.restore(append(flags, "--include-resources="+resources)...)
 	}
 
-	only("pvc").wantCode(2).wantText(p.expand("--storage-class-mappings NS-gone:"))
+	only("pvc").wantCode(2).wantText(p.expand("--storage-class-mappings=NS-gone:"))
 	only("pvc", "--dry-run").wantCode(2).wantStep("PersistentVolumeClaim data", report.Create, "")
 	if p.get("namespace/NS").Exists() {
 		t.Fatal("a refused restore made the namespace")
 	}
 	invalid := p.file("{target: {kind: Deployment}, patch: {spec: {replicas: -1}}}")
-	only("deploy", "--dry-run", "--patch", invalid).wantCode(3).wantText("spec.replicas", "greater than or equal to 0")
+	only("deploy", "--dry-run", "--patch", invalid).wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 
 	p.target(strings.Replace(databaseKind, "name: v1", "name: v2", 1),
 		`{apiVersion: v1, kind: ResourceQuota, metadata: {name: few}, spec: {hard: {configmaps: "1"}}}`)
 	only("databases.NS.example.com").wantCode(2).wantText("does not serve Database at", "only at v2")
-	only("cm", "--dry-run").wantCode(3).wantText(p.expand("ResourceQuota NS/few"), "2 are needed")
+	only("cm", "--dry-run").wantCode(3).wantFinding(report.QuotaExceeded, report.Gap)
 
 	p.target(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: team},
   rules: [{apiGroups: ["", apps], resources: [deployments, configmaps], verbs: [get, list]}]}`,
@@ -123,5 +123,5 @@ func TestRestorePreflightFindsWhatTheTargetLacks(t *testing.T) {
 	only("deploy", team).wantCode(2).wantText(p.expand("create deployments.apps in NS"))
 	p.kubectl(p.to, "patch role/team --type=json", `-p=[{"op":"replace","path":"/rules/0/verbs","value":["*"]}]`)
 	only("deploy", team).wantCode(0).wantStep("Deployment web", report.Create, "")
-	only("deploy", "--wait", "--timeout=1s").wantCode(3).wantText(p.expand("Deployment NS/web is not ready"))
+	only("deploy", "--wait", "--timeout=1s").wantCode(3).wantFinding(report.NotReady, report.Gap)
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // rotLargestPack flips a bit in the middle of the pack that holds most data.
@@ -90,7 +90,7 @@ func TestARestoreOverwritesOnlyWithDataThatIsSoundAndFits(t *testing.T) {
 	p.kubectl(c, "annotate pvc/data davit.dev/restore-pending-")
 	write(p.ns, "touch /data/newer")
 	generation := p.get("deployment/app").Get("metadata.generation").String()
-	p.restore(update, "--from-backup=half").wantCode(2).wantText("--allow " + string(report.VolumeHalfRestored))
+	p.restore(update, "--from-backup=half").wantCode(2).wantText("--allow=" + string(report.VolumeHalfRestored))
 	p.restore(update, "--from-backup=half", "--dry-run", "--allow="+string(report.VolumeHalfRestored)).wantCode(0)
 
 	p.rotLargestPack()

@@ -3,8 +3,8 @@ package e2e
 import (
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestRestoreTellsTheAppsObjectsFromThePlatforms(t *testing.T) {

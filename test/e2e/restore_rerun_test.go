@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
 )
 
 // refusing returns the flags under which the server turns one kind of write down.

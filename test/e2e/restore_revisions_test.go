@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // heldWorkload runs three pods of the image old.example/app:1, as a kind with more in its spec.

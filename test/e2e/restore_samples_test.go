@@ -6,9 +6,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/tidwall/gjson"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestWholeClusterOfRealAppsRestoresIntoANewOneWithEqualSpecs(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"davit.dev/davit/internal/archive"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestScheduleRunsOnlyAtHomeUntilItIsTakenOver(t *testing.T) {

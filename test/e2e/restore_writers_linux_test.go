@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/mover/movertest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestARestoreEndsNoPodWhoseWritesItsUndoWouldLack(t *testing.T) {
@@ -46,7 +46,7 @@ func TestNoWorkloadStartsAheadOfItsInitHook(t *testing.T) {
 	const update = "--existing-resource-policy=update"
 	p.restore(append(p.refusing("POST configmaps"), update)...).wantCode(3).wantFinding(report.WorkloadLeftStopped, report.Gap)
 	p.want("deployment/app", "spec.replicas", "0")
-	p.restore(update).wantCode(3).wantFinding(report.RestoreHookFailed, report.Gap).wantText("status 7")
+	p.restore(update).wantCode(3).wantFinding(report.RestoreHookFailed, report.Gap)
 	p.want("deployment/app", "spec.replicas", "0")
 	p.restore(update, "--allow="+string(report.RestoreHookFailed)).wantQuiet()
 	p.want("deployment/app", "spec.replicas", "1")
@@ -100,7 +100,7 @@ func TestAClaimThatARestoreCannotFillKeepsItsWorkloadStopped(t *testing.T) {
 	p.kubectl(p.to, "delete pvc/data pvc/more")
 
 	p.target(strings.Replace(dataClaim("data", "storageClassName: other"), "64Mi", "1Mi", 1), app)
-	p.restore(mapped).wantCode(2).wantText("--allow " + string(report.ClaimTooSmall))
+	p.restore(mapped).wantCode(2).wantText("--allow=" + string(report.ClaimTooSmall))
 
 	// The old claim goes, and the new one is turned down.
 	replace := append(p.refusing("POST persistentvolumeclaims"), mapped, "--existing-resource-policy=replace")

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // quotingPolicy refuses each change to one Secret, and quotes both versions.

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/need"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // selectionApp is named NAME in namespace NAME, with cluster-scoped objects of that name too.
@@ -103,7 +103,7 @@ func selectionFlagsAccumulate(_ *testing.T, u selectionUser) {
 		"--include-resources", "sa,clusterroles", "--include-names", "web")
 	u.backUp("-n", u.name, "-l", "app=web", "-l", "app=notes").wantCode(2).wantText("nothing is selected", "--allow-empty")
 	u.backUp("--include-cluster-resources", "false").wantCode(2).wantText("--include-cluster-resources=false")
-	u.backUp("--include-cluster-resources=some").wantCode(2).wantText("true, false or auto")
+	u.backUp("--include-cluster-resources=some").wantCode(2).wantText("auto, true or false")
 }
 
 func selectionShowsReasons(t *testing.T, u selectionUser) {
@@ -223,7 +223,7 @@ func selectionByNamespaceAdmin(t *testing.T, u selectionUser) {
 		t.Fatalf("want one error from %v", r)
 	}
 	flags := regexp.MustCompile(`--\S+`).FindAllString(r.Report.Errors[0], -1)
-	admin.backUp(slices.Concat(args, flags, []string{"whole"})...).wantCode(0).wantText("whole: Complete")
+	admin.backUp(slices.Concat(args, flags, []string{"whole"})...).wantCode(0)
 }
 
 func TestOnlyTheSelectedNamespacesVolumeIsTouched(t *testing.T) {

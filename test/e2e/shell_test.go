@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"davit.dev/davit/internal/lab/labtest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestCompletionKnowsBackupsContextsAndNamespaces(t *testing.T) {

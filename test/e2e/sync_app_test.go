@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // A syncedApp is a folder of manifests, and the user who syncs it. Each test

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestAnAdoptedChartIsAnUpgradeAndKeepsItsPasswordAndNamespaces(t *testing.T) {
@@ -63,4 +63,24 @@ func TestAChangedHookRunsAndAPasswordThatChangesMeanwhileStays(t *testing.T) {
 	a.diff("--set", "token=two").wantCode(0)
 	a.kubectl("delete", "secret/token")
 	a.diff("--set", "token=two").wantCode(4)
+}
+
+func TestWhatAChartMakesOfASecretIsShownInNoEncoding(t *testing.T) {
+	t.Parallel()
+	a := newSyncedApp(t, labtest.APIServer(t)).asChart()
+	a.kubectl("create", "secret", "generic", "login", "--from-literal=password=kestrel")
+	const found = `(lookup "v1" "Secret" .Release.Namespace "login").data.password | b64dec`
+	discreet := func(r *result) {
+		t.Helper()
+		if said := r.Stdout + r.Stderr; strings.Contains(said, "KESTREL") || strings.Contains(said, "6b65737472656c") {
+			t.Errorf("the password shows in %v", r)
+		}
+	}
+	chart := func(documents ...string) *syncedApp {
+		return a.write("templates/app.yaml", append(documents, configMap("stays", ""))...)
+	}
+	discreet(chart(`{{ fail (` + found + ` | printf "%x") }}`).sync().wantCode(2))
+	discreet(chart(configMap(`bad, labels: {a: "{{ `+found+` | upper }}!"}`, "")).sync().wantCode(3))
+	chart(configMap("settings", `a: b, pin: "{{ `+found+` | upper }}"`), configMap("old", `pin: "{{ `+found+` | printf "%x" }}"`)).sync().wantCode(0)
+	discreet(chart(configMap("settings", "a: b")).diff().wantCode(4).wantText("-  pin: "))
 }

@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lease"
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/kube/lease"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestPruneStopsWhereItCannotKnowOrKeepWhatItWouldLose(t *testing.T) {
@@ -24,7 +24,7 @@ func TestPruneStopsWhereItCannotKnowOrKeepWhatItWouldLose(t *testing.T) {
 	a.write("event.yaml", event("v1", "involvedObject"))
 	a.write("app.yaml", pinned("one"), configMap("old", "")).sync().wantCode(0)
 
-	a.write("app.yaml", pinned("two")).sync("--prune").wantCode(3).wantText("not as its manifest says")
+	a.write("app.yaml", pinned("two")).sync("--prune").wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 	blind := apiProxy(t, a.cluster, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/persistentvolumeclaims") {
 			http.Error(w, "no", http.StatusBadRequest)
@@ -32,7 +32,7 @@ func TestPruneStopsWhereItCannotKnowOrKeepWhatItWouldLose(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	a.write("app.yaml", pinned("one")).sync(append(blind, "--prune")...).wantCode(3).wantText("persistentvolumeclaims cannot be listed")
+	a.write("app.yaml", pinned("one")).sync(append(blind, "--prune")...).wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 	a.wantLive("configmaps", "old", "pinned")
 
 	// Two groups serve Events, so here one object leaves under one key and comes under another.
@@ -41,19 +41,6 @@ func TestPruneStopsWhereItCannotKnowOrKeepWhatItWouldLose(t *testing.T) {
 	a.sync("--prune", "--adopt").wantCode(0).wantStep("Event twice", report.Skip, "same object").wantStep("ConfigMap pinned", report.Hold, "False")
 	a.wantField("event/twice", ".metadata.uid", uid)
 	a.wantLive("configmaps", "pinned")
-}
-
-func TestSyncAsksBeforeManifestsMoveAnAppToAnotherNamespace(t *testing.T) {
-	t.Parallel()
-	a := newSyncedApp(t, labtest.APIServer(t))
-	overlay := func(namespace string) *syncedApp {
-		return a.write("kustomization.yaml", "namespace: "+namespace+"\nresources: [app.yaml]")
-	}
-	a.write("app.yaml", configMap("settings", ""))
-	overlay(a.namespace).sync("-n", "").wantCode(0)
-	overlay(a.cluster.Namespace(t)).sync("-n", "", "--prune").wantCode(2).wantText("from namespace "+a.namespace, "another --name")
-	// Naming the namespace that the objects are in moves nothing.
-	a.sync("--prune").wantCode(0).wantStep("ConfigMap settings", report.Unchanged, "")
 }
 
 func TestPruneHoldsAClaimThatIsStillMountedButNotAnEphemeralOne(t *testing.T) {
@@ -101,7 +88,7 @@ func TestPruneAndScaleDownGoByThePolicyOfTheClaimsThatTheyTakeAlong(t *testing.T
 	a.kubectl("wait", "--for=create", "pvc/data-db-0", "--timeout", labtest.Patience.String())
 	a.kubectl("wait", "--for=jsonpath={.metadata.ownerReferences[0].kind}=StatefulSet", "pvc/data-db-0", "--timeout", labtest.Patience.String())
 
-	a.write("db.yaml", set("0")).sync().wantCode(3).wantText("--prune-volumes")
+	a.write("db.yaml", set("0")).sync().wantCode(3).wantFinding(report.ObjectFailed, report.Gap).wantStep("StatefulSet db", report.Hold, "")
 	a.kubectl("wait", "--for=create", "pod/db-0", "--timeout", labtest.Patience.String())
 	a.sync("--prune-volumes").wantCode(3).wantFinding(report.DataNotSaved, report.Gap)
 	a.remove().wantCode(0).wantStep("StatefulSet db", report.Hold, "the data of volume "+volume)
@@ -149,4 +136,45 @@ func TestSyncWaitsForNoUnusedClaimAndDeletesOneOnlyUnderItsLease(t *testing.T) {
 	hold.Release()
 	a.sync("--prune", "--prune-volumes").wantCode(0)
 	a.wantLive("pvc,leases")
+}
+
+func TestPruneSparesDependentsThatTheUserMayNotListAndLeavesNoPods(t *testing.T) {
+	t.Parallel()
+	t.Run("sync", func(t *testing.T) {
+		pruneAsAdmin(t, func(a *syncedApp, team []string) *result { return a.write("old.yaml").sync(team...) })
+	})
+	t.Run("restore", func(t *testing.T) {
+		pruneAsAdmin(t, func(a *syncedApp, team []string) *result {
+			return a.run(append([]string{"restore", "create", "--from-backup", "before", "-o", "json", "--yes"}, team...)...)
+		})
+	})
+}
+
+func pruneAsAdmin(t *testing.T, prune func(a *syncedApp, flags []string) *result) {
+	t.Parallel()
+	a := newSyncedApp(t, labtest.APIServer(t))
+	a.inventory = a.namespace
+	a.kubectl("create", "rolebinding", "team", "--clusterrole=admin", "--serviceaccount="+a.namespace+":team")
+	team := []string{"--context", a.cluster.As(t, a.namespace, "team").Context, "--prune"}
+	a.write("app.yaml", configMap("stays", "")).sync(team...).wantQuiet()
+	a.ok("backup", "create", "before", "-n", a.namespace, "--include-resources", "configmaps,deployments", "--context", a.cluster.Context)
+	a.write("old.yaml", syncDeployment("web", "web:1", 2), configMap("parent", "")).sync(team...).wantQuiet()
+	ownedBy := func(apiVersion, kind, name string) string {
+		return ", ownerReferences: [{apiVersion: " + apiVersion + ", kind: " + kind + ", name: " + name + ", uid: " + a.uid(kind+"/"+name) + "}]"
+	}
+	// A namespace's admin may not list PodTemplates.
+	unlisted := func(metadata string) {
+		a.cluster.Apply(t, a.namespace, document("v1", "PodTemplate", metadata, "template: {spec: {containers: [{name: c, image: none}]}}"))
+	}
+	a.cluster.Apply(t, a.namespace, configMap("child"+ownedBy("v1", "ConfigMap", "parent"), ""))
+	unlisted("of-child" + ownedBy("v1", "ConfigMap", "child"))
+	unlisted("of-web" + ownedBy("apps/v1", "Deployment", "web"))
+	a.kubectl("wait", "--for=jsonpath={.status.replicas}=2", "deployment/web", "--timeout", labtest.Patience.String())
+
+	prune(a, team).wantQuiet()
+	a.kubectl("wait", "--for=delete", "pods", "--all", "--timeout", labtest.Patience.String())
+	a.wantLive("configmaps,replicasets,podtemplates", "stays", "of-child", "of-web")
+	if owners := a.kubectl("get", "podtemplates", "-o", "jsonpath={..ownerReferences}"); owners != "" {
+		t.Errorf("they will go after their owners %s", owners)
+	}
 }

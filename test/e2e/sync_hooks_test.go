@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // hookJob returns a Job whose pod has the label hook=name. Naming is its name or generateName field.

@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/sync"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 const pipelineImage = ".spec.template.spec.containers[0].image"
@@ -54,7 +55,7 @@ func TestPipelineRunsInOrderAndLeavesNoVariantAfterSuccessFailureOrInterruption(
 	old := configMap("old", "")
 	a.withPipeline("1h").atRevision("1", old).sync().wantCode(0).wantText("without its pipeline")
 
-	a.atRevision("2").sync("--dry-run").wantCode(0).wantText("K8S_BASELINE_CLEAN").wantStep("Deployment web-canary", report.Create, "")
+	a.atRevision("2").sync("--dry-run").wantCode(0).wantStage("K8S_BASELINE_CLEAN", sync.StageNotRun).wantStep("Deployment web-canary", report.Create, "")
 	waiting := a.startPipeline()
 	a.wantField("deployment/web", pipelineImage, "web:1")
 	a.wantField("deployment/web-baseline", pipelineImage, "web:1")
@@ -62,17 +63,17 @@ func TestPipelineRunsInOrderAndLeavesNoVariantAfterSuccessFailureOrInterruption(
 	a.wantField("deployment/web-canary", ".spec.replicas", "2")
 	a.wantField("deployment/web-canary", ".spec.template.spec.containers[0].envFrom[0].configMapRef.name", "settings-canary")
 	a.wantField("service/front-canary", ".spec.selector", `{"app":"web","pipecd.dev/variant":"canary"}`)
-	waiting.interrupt().wantCode(1).wantText("stage WAIT failed")
+	waiting.interrupt().wantCode(1).wantStage("WAIT", sync.StageFailed)
 	a.wantOnlyPrimary("1", "old")
 
 	invalid := document("v1", "ServiceAccount", "invalid", "sekrets: []")
 	a.withPipeline("1ms").atRevision("2", invalid, configMap("added", ""))
-	a.sync().wantCode(1).wantText("stage K8S_PRIMARY_ROLLOUT failed", "rolled back")
+	a.sync().wantCode(1).wantStage("K8S_PRIMARY_ROLLOUT", sync.StageFailed)
 	a.wantOnlyPrimary("1", "old")
 	a.atRevision("1", old).diff().wantCode(0)
 
 	// No pod runs in this cluster, so a canary never becomes ready.
-	a.atRevision("2").sync("--wait", "--timeout", "2s").wantCode(1).wantText("stage K8S_CANARY_ROLLOUT failed", "web-canary is not ready")
+	a.atRevision("2").sync("--wait", "--timeout", "2s").wantCode(1).wantStage("K8S_CANARY_ROLLOUT", sync.StageFailed).wantFinding(report.NotReady, report.Gap)
 	a.wantOnlyPrimary("1", "old")
 
 	a.sync().wantCode(0).wantStep("Deployment web-baseline", report.Delete, "K8S_BASELINE_CLEAN").wantStep("ConfigMap old", report.Delete, "")
@@ -141,4 +142,13 @@ func TestAPipelineWhoseUndoBackupHasNowhereToGoIsRefusedBeforeItsFirstStage(t *t
 	a.davit = a.withEnv("DAVIT_PASSWORD=wrong")
 	a.atRevision("2").sync().wantCode(2).wantText("undo backup")
 	a.wantOnlyPrimary("1", "old")
+}
+
+func (r *result) wantStage(name string, status sync.StageStatus) *result {
+	r.t.Helper()
+	var got struct{ Stages []sync.StageResult }
+	if r.decode(&got); !slices.Contains(got.Stages, sync.StageResult{Name: name, Status: status}) {
+		r.t.Errorf("want stage %s to be %s from %v", name, status, r)
+	}
+	return r
 }

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestPruneDeletesAClusterRoleOfAnAppThatSetsANamespaceAndUndoBringsItBack(t *testing.T) {
@@ -53,7 +53,7 @@ func TestPruneDeletesNothingAfterAnyFailure(t *testing.T) {
 
 	a.write("most.yaml", most...)
 	a.write("bad.yaml", "kind: [").sync("--prune", "--yes").wantCode(2).wantText("bad.yaml:1")
-	a.write("bad.yaml", document("v1", "Service", "bad", "spec: {prots: []}")).sync("--prune").wantCode(3).wantText("prots")
+	a.write("bad.yaml", document("v1", "Service", "bad", "spec: {prots: []}")).sync("--prune").wantCode(3).wantFinding(report.ObjectFailed, report.Gap)
 	a.write("bad.yaml")
 	a.sync("--prune", "--repo", filepath.Join(a.dir, "most.yaml", "no-folder")).wantText("undo backup", "--no-undo")
 
@@ -68,7 +68,7 @@ func TestPruneDeletesNothingAfterAnyFailure(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	a.sync(append(broken, "--prune")...).wantCode(3).wantText("discovery of policy/v1 fails").wantStep("ConfigMap z", report.Hold, "")
+	a.sync(append(broken, "--prune")...).wantCode(3).wantFinding(report.PruneBlocked, report.Gap).wantStep("ConfigMap z", report.Hold, "")
 	a.wantLive("configmaps", append(names, "z")...)
 
 	a.sync("--prune").wantCode(0)
@@ -92,7 +92,7 @@ func TestPruneHoldsWhatOthersNeedAndBacksUpWhatCascades(t *testing.T) {
 	a.diff().wantCode(0)
 	a.cluster.Apply(t, a.namespace, configMap("child, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: parent, uid: "+a.uid("configmap/parent")+"}]", "k: v"))
 
-	removed := a.remove("--timeout", "2s").wantCode(3).wantText("still being deleted").
+	removed := a.remove("--timeout", "2s").wantCode(3).wantFinding(report.ObjectFailed, report.Gap).
 		wantStep("Namespace "+shared, report.Hold, "app blog still needs it").
 		wantStep("CustomResourceDefinition moons."+group, report.Hold, "app blog still needs it").
 		wantStep("ConfigMap precious", report.Hold, "davit.dev/prune").
@@ -135,7 +135,7 @@ func TestClaimThatMovesBetweenAppsKeepsItsUIDInEitherOrder(t *testing.T) {
 	x.sync("--prune", "--prune-volumes").wantCode(0).wantStep("PersistentVolumeClaim bound", report.Hold, "app blog still needs it")
 
 	// The new owner goes first.
-	x.write("claims.yaml", claims...).sync("--prune", "--adopt").wantCode(0).wantText("still declared by app blog")
+	x.write("claims.yaml", claims...).sync("--prune", "--adopt").wantCode(0).wantFinding(report.DeclaredByOther, report.Warning)
 	y.write("claims.yaml").remove("--prune-volumes").wantCode(0).wantStep("PersistentVolumeClaim bound", report.Hold, "app shop still needs it")
 
 	if now := x.uid("pvc/bound") + x.uid("pvc/unbound"); now != uids {

@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/object"
-	"davit.dev/davit/internal/quiesce"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestPruneWaitsForTheRolloutAndSparesWhatAPodUses(t *testing.T) {
@@ -46,6 +46,40 @@ func TestPruneSparesTheOwnerOfWhatAPodUses(t *testing.T) {
 	a.remove().wantQuiet().wantStep("ConfigMap maker", report.Delete, "")
 }
 
+// stopWeb stops the Deployment web as another run would.
+func (a *syncedApp) stopWeb(holder string) *quiesce.Plan {
+	a.t.Helper()
+	client, err := cluster.New(a.cluster.Config, cluster.Options{})
+	var catalog *object.Catalog
+	if err == nil {
+		catalog, err = client.Discover(a.t.Context())
+	}
+	var stopped *quiesce.Plan
+	if err == nil {
+		web := object.NewKey(object.Deployment, true, "web", a.namespace)
+		stopped, err = quiesce.Find(a.t.Context(), client, catalog, quiesce.Request{Holder: holder, Workloads: []object.Key{web}})
+	}
+	if err == nil {
+		err = stopped.Stop(a.t.Context())
+	}
+	if err != nil {
+		a.t.Fatal(err)
+	}
+	return stopped
+}
+
+func TestDeletingAnAppThatAMigrationHasStoppedRunsNoHook(t *testing.T) {
+	t.Parallel()
+	a := newSyncedApp(t, labtest.APIServer(t))
+	a.write("app.yaml", syncDeployment("web", "web:1", 1), configMap("kept, annotations: {helm.sh/resource-policy: keep}", ""),
+		configMap(`teardown, annotations: {helm.sh/hook: "pre-delete,post-delete"}`, "")).sync().wantQuiet()
+	a.stopWeb("migration/shop")
+	a.remove().wantCode(0).wantFinding(report.DeleteHooksSkipped, report.Warning)
+	// The app is still on record, and no stopped workload is left to tell of the migration.
+	a.remove().wantCode(0)
+	a.wantLive("configmaps,deployments", "kept")
+}
+
 func TestSyncKeepsACountThatLeftTheManifestAndStartsNothingThatWasStopped(t *testing.T) {
 	t.Parallel()
 	a := newSyncedApp(t, labtest.APIServer(t))
@@ -59,32 +93,13 @@ func TestSyncKeepsACountThatLeftTheManifestAndStartsNothingThatWasStopped(t *tes
 	a.write("app.yaml", uncounted("web:3")).sync().wantQuiet()
 	a.wantField("deployment/web", ".spec.replicas", "2")
 
-	stop := func(holder string) *quiesce.Plan {
-		client, err := cluster.New(a.cluster.Config, cluster.Options{})
-		var catalog *object.Catalog
-		if err == nil {
-			catalog, err = client.Discover(t.Context())
-		}
-		var stopped *quiesce.Plan
-		if err == nil {
-			web := object.NewKey(object.Deployment, true, "web", a.namespace)
-			stopped, err = quiesce.Find(t.Context(), client, catalog, quiesce.Request{Holder: holder, Workloads: []object.Key{web}})
-		}
-		if err == nil {
-			err = stopped.Stop(t.Context())
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		return stopped
-	}
 	// What a killed run of the app itself has stopped is started again.
-	stop("sync/shop")
+	a.stopWeb("sync/shop")
 	a.diff().wantCode(4).wantText("started again")
 	a.sync().wantQuiet()
 	a.wantField("deployment/web", ".spec.replicas", "2")
 
-	migration := stop("migration/shop")
+	migration := a.stopWeb("migration/shop")
 	a.write("app.yaml", syncDeployment("web", "web:4", 1), configMap("settings", "")).sync().wantCode(3).wantFinding(report.WorkloadLeftStopped, report.Gap)
 	a.wantField("deployment/web", ".spec.replicas", "0")
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestSyncOfAnUnchangedAppOnlyReadsAndDiffShowsOnlyRealDrift(t *testing.T) {
@@ -58,10 +58,10 @@ func TestSyncOfAnUnchangedAppOnlyReadsAndDiffShowsOnlyRealDrift(t *testing.T) {
 	a.ok(a.where("app", "list")...).wantText("shop", "Synced", "2/3")
 	a.ok(a.where("app", "status", "shop")...).wantText("Deployment "+a.namespace+"/web", "InProgress")
 	a.run(a.where("app", "status", "shpo")...).wantCode(2).wantText(`did you mean "shop"?`)
-	a.sync("--wait", "--timeout", "1s").wantCode(3).wantText("is not ready after 1s")
+	a.sync("--wait", "--timeout", "1s").wantCode(3).wantFinding(report.NotReady, report.Gap)
 }
 
-func TestSyncSettlesEachKeyOnceAndRefusesBadInputBeforeAnyChange(t *testing.T) {
+func TestSyncGivesEachObjectOneKeyAndRefusesBadInputBeforeAnyChange(t *testing.T) {
 	t.Parallel()
 	a := newSyncedApp(t, labtest.APIServer(t))
 	group := labtest.Name(t) + ".example.com"
@@ -200,10 +200,14 @@ func TestSyncsOfOneAppTakeTurnsAndAKilledOneOrphansNothing(t *testing.T) {
 	a.write("app.yaml", configMap("second", ""))
 	a.sync("--timeout", "1s").wantCode(2).wantText("is in use by", fmt.Sprint("process ", running.cmd.Process.Pid))
 	running.kill()
+	// It is as if the run had also held the Lease of a claim that is gone.
+	held := a.cluster.Kubectl(t, "get", "lease/davit-app.shop", "-n", a.inventory, "-o", "json")
+	a.cluster.Apply(t, a.namespace, strings.NewReplacer("davit-app.shop", "davit-claim-gone", a.inventory, a.namespace,
+		`"resourceVersion"`, `"generateName"`, `"uid"`, `"selfLink"`).Replace(held))
 
 	a.ok(a.where("app", "list")...).wantText("Unfinished")
 	a.sync("--prune").wantCode(0).wantStep("ConfigMap first", report.Delete, "")
-	a.wantLive("configmaps", "second")
+	a.wantLive("configmaps,leases", "second")
 }
 
 func TestSyncWorksForATeamWithRightsInOneNamespace(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo/repotest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo/repotest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // storedFile reads a file of a claim from the latest backup, with stock restic.

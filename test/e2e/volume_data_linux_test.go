@@ -12,9 +12,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/mover/movertest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestRunningAppMovesToAnotherClusterWithAllItsData(t *testing.T) {
@@ -127,11 +127,13 @@ func TestMoversMeetTheRestrictedLevelAndAQuotaAsTheWorkloadsUser(t *testing.T) {
 		backUpData(d.in(t), c1, ns, "mixed", "--mover-supplemental-groups", "4000").wantCode(0)
 		claims := []string{"--include-resources", "persistentvolumeclaims"}
 		lacking := labtest.Name(t)
-		restoreData(d.in(t), c2, "mixed", ns, lacking, claims...).wantCode(3).wantText("refused ownership changes", "4000:4000")
+		restoreData(d.in(t), c2, "mixed", ns, lacking, claims...).wantCode(3).wantFinding(report.OwnersNotRestored, report.Gap)
 		restoreData(d.in(t), c2, "mixed", ns, lacking, claims...).wantText("lacks metadata that an earlier restore could not set")
-		restoreData(d.in(t), c2, "mixed", ns, labtest.Name(t), append(claims, "--mover-run-as-user", "0")...).wantCode(3).wantText("refused ownership changes")
+		restoreData(d.in(t), c2, "mixed", ns, labtest.Name(t), append(claims, "--mover-run-as-user", "0")...).
+			wantCode(3).wantFinding(report.OwnersNotRestored, report.Gap)
 		to := labtest.Name(t)
-		restoreData(d.in(t), c2, "mixed", ns, to, append(claims, "--mover-run-as-user", "1234")...).wantCode(0).wantText("now belong to")
+		restoreData(d.in(t), c2, "mixed", ns, to, append(claims, "--mover-run-as-user", "1234")...).
+			wantCode(0).wantFinding(report.OwnersNotRestored, report.Note)
 		if got := movertest.Describe(t, volumeFolder(t, c2, to, "data"))["private/file"]; !strings.Contains(got, " 1234:4000 ") {
 			t.Errorf("got %s", got)
 		}

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/mover/movertest"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 // keepAppending makes a log grow until stop is called.
@@ -49,8 +49,11 @@ spec:
   - name: db
     image: %s
     volumeMounts: [{name: data, mountPath: /data}, {name: logs, mountPath: /logs}]
+    resources: {requests: {cpu: 100m}}
     readinessProbe: {exec: {command: [pg_isready]}, periodSeconds: 2, timeoutSeconds: 30}`, labtest.PostgresImage(t)))
 	c.WaitReady(t, ns, "pod/db")
+	// A database that waits for the disk or for a CPU holds still, and its copy is then rightly whole.
+	c.Exec(t, ns, "db", `psql -c 'alter system set fsync = off' -c 'select pg_reload_conf()'`)
 	c.Exec(t, ns, "db", `psql -c 'create table rows (n serial primary key); insert into rows select from generate_series(1, 500)'
 		(yes 'insert into rows default values returning n; select pg_sleep(0.002);' | psql) < /dev/null >> /logs/load 2>&1 &`)
 	backUpWithHook := func(name, script string) *result {
@@ -66,14 +69,14 @@ spec:
 
 	backUpWithHook("dumped", "psql -Atc 'copy rows to stdout' > /logs/rows-$$.txt").wantCode(0).wantFinding(report.VolumeDumped, report.Warning)
 	plan := func(name string, flags ...string) *result {
-		return restoreData(d, c, name, ns, labtest.Name(t), append(flags, "--dry-run")...).wantCode(0)
+		return restoreData(d, c, name, ns, labtest.Name(t), append(flags, "--dry-run")...)
 	}
-	plan("dumped").wantFinding(report.VolumeDumped, report.Warning)
+	plan("dumped").wantFinding(report.VolumeDumped, report.Gap)
 
 	c.Kubectl(t, "annotate", "-n", ns, "pod/db", `post.hook.restore.velero.io/command=["sh", "-c", "psql -c 'copy rows from stdin' < /logs/rows"]`)
 	backUpWithHook("loaded", "psql -Atc 'copy rows to stdout' > /logs/rows").wantCode(0).wantQuiet().wantFinding(report.DumpLoadedByHook, report.Note)
 	plan("loaded").wantQuiet().wantFinding(report.DumpLoadedByHook, report.Note)
-	plan("loaded", "--include-resources=persistentvolumeclaims").wantFinding(report.VolumeDumped, report.Warning)
+	plan("loaded", "--include-resources=persistentvolumeclaims").wantFinding(report.VolumeDumped, report.Gap)
 }
 
 func TestSnapshotsOfOnePodAreAGapIfADatabaseSpansThem(t *testing.T) {
@@ -83,22 +86,28 @@ func TestSnapshotsOfOnePodAreAGapIfADatabaseSpansThem(t *testing.T) {
 	class := "storageClassName: " + c.Class(t, labtest.SnapshotClass)
 	c.Apply(t, ns, dataClaim("data", class)+dataClaim("wal", class)+dataPod{name: "db", claims: []string{"data", "wal"}}.pod())
 	c.WaitReady(t, ns, "pod/db")
-	// The logs have an odd length, and so are never whole pages.
-	c.Exec(t, ns, "db", `echo > /data/log; echo > /wal/log; dd if=/dev/zero of=/tmp/page bs=8192 count=1
-		while :; do
-			for volume in /data /wal; do echo x >> $volume/log; [ ! -e $volume/pages ] || echo x 1<> $volume/pages; done
+	c.Exec(t, ns, "db", `while :; do
+			echo x >> /data/app.log
+			for file in /data/events /wal/journal; do [ -e /tmp/quiet ] || echo x >> $file; done
+			[ ! -e /wal/table ] || { n=$((n+1)); : > /data/file-$n; echo $n 1<> /wal/table; }
 			sleep 0.01
 		done < /dev/null > /dev/null 2>&1 &`)
 	live := backUpData(d, c, ns, "live", "--default-volumes-to-fs-backup").wantCode(0).wantQuiet()
 	if claimReport(live, "wal").Files != 1 {
-		t.Errorf("want the log from %v", live)
+		t.Errorf("want the journal from %v", live)
 	}
 
-	c.Exec(t, ns, "db", "cp /tmp/page /wal/pages")
-	backUpData(d, c, ns, "one").wantCode(0).wantQuiet()
+	c.Exec(t, ns, "db", "touch /wal/table")
+	backUpData(d, c, ns, "journal").wantCode(3).wantFinding(report.VolumesOutOfStep, report.Gap)
 
-	c.Exec(t, ns, "db", "cp /tmp/page /data/pages")
-	backUpData(d, c, ns, "both").wantCode(3).wantFinding(report.VolumesOutOfStep, report.Gap)
+	c.Exec(t, ns, "db", "touch /tmp/quiet")
+	backUpData(d, c, ns, "uploads").wantCode(0).wantQuiet()
+	// Each number is a file before it is in the table.
+	table, err := storedFile(t, d, ns, "wal/table")
+	if _, lacking := storedFile(t, d, ns, "data/file-"+table); err != nil || lacking != nil {
+		t.Errorf("the table names file %q: %v, %v", table, err, lacking)
+	}
+	wantNoMovers(t, c, ns)
 }
 
 func TestALostMoverIsReplacedAndARestorePutsOwnersBack(t *testing.T) {

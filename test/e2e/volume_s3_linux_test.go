@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/lab/miniotest"
-	"davit.dev/davit/internal/mover/movertest"
+	"davit.dev/davit/internal/volumes/mover/movertest"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
 )
 
 // watchedStore is MinIO behind a proxy that tells pods' requests from davit's.

@@ -12,8 +12,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/object"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
 )
 
 // verdictLife is how long an address that was outside the cluster is taken to stay so.

@@ -9,24 +9,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/reclaim"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/managed"
+	"davit.dev/davit/internal/model/report"
 )
 
-// bindingPatience is how long a new claim may take to get its bucket.
-const bindingPatience = time.Minute
+// bindingTimeout is how long a new claim may take to get its bucket.
+const bindingTimeout = time.Minute
 
 // claimed finds the repository in the bucket of one of the namespace's claims.
 // The account must be one that could read the claim's credentials itself.
-func (t *Tenant) claimed(ctx context.Context, name string, create bool) (settings spec.Repository, err error) {
+func (t *Tenant) claimed(ctx context.Context, name string, create bool) (settings job.Repository, err error) {
 	const advice = "bind a role such as admin to that account, or name another in spec.serviceAccountName"
 	var claim *v1alpha1.ManagedResourceClaim
 	err = cluster.Poll(ctx, func() (bool, error) {
 		var err error
 		claim, err = await(ctx, t, t.Client, cluster.ManagedClaims, name)
-		return err != nil || claim.Status.BindingPhase == v1alpha1.Bound || time.Since(claim.CreationTimestamp.Time) > bindingPatience, err
+		return err != nil || claim.Status.BindingPhase == v1alpha1.Bound || time.Since(claim.CreationTimestamp.Time) > bindingTimeout, err
 	})
 	switch {
 	case apierrors.IsNotFound(err):
@@ -42,6 +42,6 @@ func (t *Tenant) claimed(ctx context.Context, name string, create bool) (setting
 	} else if !allowed {
 		return settings, report.Refusef("only an account that may read the Secrets of namespace %s may use it; %s", t.Namespace, advice)
 	}
-	settings.S3, settings.Password, err = reclaim.Repositories{Client: t.gate.Operator, Dial: AdminEndpoints().Dial}.Open(ctx, claim, create)
+	settings.S3, settings.Password, err = managed.Repositories{Client: t.gate.Operator, Dial: AdminEndpoints().Dial}.Open(ctx, claim, create)
 	return settings, err
 }

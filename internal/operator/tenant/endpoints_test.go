@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/model/report"
 )
 
 func allow(t *testing.T, list ...string) *Endpoints {

@@ -11,11 +11,11 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/install"
-	"davit.dev/davit/internal/lab/labtest"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/workflow/install"
+	"davit.dev/davit/test/lab/labtest"
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/cluster"
+	"davit.dev/davit/internal/kube/cluster"
 )
 
 func kubeconfig(server, user string) []byte {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"davit.dev/davit/internal/repo/backend"
+	"davit.dev/davit/internal/store/backend"
 )
 
 const statusLimit = 1 << 20

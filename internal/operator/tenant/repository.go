@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/api/v1alpha1"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/backend"
-	"davit.dev/davit/internal/report"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/internal/store/repo"
 )
 
 // lockWait outlasts the lock of an operator that was killed during a clean-up.
@@ -57,9 +57,6 @@ func (t *Tenant) open(ctx context.Context, reference v1alpha1.Repository, create
 		return nil, err
 	}
 	r.LockWait = lockWait
-	if t.gate.Term != nil {
-		r.Term = t.gate.Term()
-	}
 	return r, nil
 }
 
@@ -81,7 +78,7 @@ func (g *Gate) CheckAccess(ctx context.Context, namespace, account string, refer
 }
 
 // resolve finds a repository's settings, and says where they came from.
-func (t *Tenant) resolve(ctx context.Context, reference v1alpha1.Repository, create bool) (settings spec.Repository, origin string, err error) {
+func (t *Tenant) resolve(ctx context.Context, reference v1alpha1.Repository, create bool) (settings job.Repository, origin string, err error) {
 	if reference.ClaimName != "" {
 		origin = "ManagedResourceClaim " + t.Namespace + "/" + reference.ClaimName
 		if settings, err = t.claimed(ctx, reference.ClaimName, create); err != nil {
@@ -91,14 +88,14 @@ func (t *Tenant) resolve(ctx context.Context, reference v1alpha1.Repository, cre
 	}
 	secret, err := t.secret(ctx, reference.SecretName)
 	if err != nil {
-		return spec.Repository{}, "", err
+		return job.Repository{}, "", err
 	}
-	settings, err = spec.RepositoryIn(secret)
+	settings, err = job.RepositoryIn(secret)
 	return settings, "Secret " + t.Namespace + "/" + secret.Name, err
 }
 
 // store guards what the settings may reach. It makes no connection.
-func (t *Tenant) store(settings spec.Repository) (backend.Backend, error) {
+func (t *Tenant) store(settings job.Repository) (backend.Backend, error) {
 	config, admin := settings.S3, t.isAdmin()
 	var err error
 	switch isS3 := backend.IsS3(config.Location); {

@@ -7,17 +7,17 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/repo/backend"
-	"davit.dev/davit/internal/spec"
+	"davit.dev/davit/internal/job"
+	"davit.dev/davit/internal/store/backend"
+	"davit.dev/davit/internal/store/repo"
 )
 
 func tenantIn(namespace string, endpoints *Endpoints) *Tenant {
 	return &Tenant{Namespace: namespace, gate: &Gate{AdminNamespace: "davit-system", Endpoints: endpoints}}
 }
 
-func withKeys(location string) spec.Repository {
-	return spec.Repository{S3: backend.S3Config{Location: location, Region: "here", AccessKeyID: "tenant-key", SecretAccessKey: "hush"}}
+func withKeys(location string) job.Repository {
+	return job.Repository{S3: backend.S3Config{Location: location, Region: "here", AccessKeyID: "tenant-key", SecretAccessKey: "hush"}}
 }
 
 // Only the store is built: nothing here opens a socket.
@@ -48,8 +48,8 @@ func TestOnlyTheAdminNamespaceGetsTheOperatorsCloudIdentity(t *testing.T) {
 	t.Setenv("AWS_SESSION_TOKEN", "operator-token")
 	t.Setenv("AWS_CA_BUNDLE", "")
 	keyed := withKeys("s3:" + server.URL + "/bucket")
-	keyless := spec.Repository{S3: backend.S3Config{Location: keyed.S3.Location, Region: "here"}}
-	signed := func(namespace string, settings spec.Repository) string {
+	keyless := job.Repository{S3: backend.S3Config{Location: keyed.S3.Location, Region: "here"}}
+	signed := func(namespace string, settings job.Repository) string {
 		store, err := tenantIn(namespace, allow(t, "127.0.0.1")).store(settings)
 		if err != nil {
 			return err.Error()

@@ -14,13 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"davit.dev/davit/internal/cluster"
-	"davit.dev/davit/internal/repo"
-	"davit.dev/davit/internal/report"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
 )
 
-// companionPatience is how long after a resource its account, rights and Secrets may arrive.
-const companionPatience = 5 * time.Second
+// companionTimeout is how long after a resource its account, rights and Secrets may arrive.
+const companionTimeout = 5 * time.Second
 
 var serviceAccounts = cluster.Namespaced[corev1.ServiceAccount]("", "v1", "ServiceAccount", "serviceaccounts")
 
@@ -35,8 +34,6 @@ type Gate struct {
 	AdminNamespace string
 	Endpoints      *Endpoints
 	MaxConcurrency int
-	// Term returns the operator's time as the leader, for its repository locks.
-	Term func() repo.Term
 }
 
 // Tenant is one service account's access.
@@ -46,13 +43,13 @@ type Tenant struct {
 	Client *cluster.Client
 
 	gate *Gate
-	// patientUntil is when a missing account, Secret or right becomes an error.
-	patientUntil time.Time
+	// waitUntil is when a missing account, Secret or right becomes an error.
+	waitUntil time.Time
 }
 
 // Enter becomes a service account of a resource's namespace.
 func (g *Gate) Enter(ctx context.Context, resource metav1.Object, account string) (*Tenant, error) {
-	t := &Tenant{Namespace: resource.GetNamespace(), gate: g, patientUntil: resource.GetCreationTimestamp().Add(companionPatience)}
+	t := &Tenant{Namespace: resource.GetNamespace(), gate: g, waitUntil: resource.GetCreationTimestamp().Add(companionTimeout)}
 	// The server would impersonate a deleted account too, with whatever bindings still name it.
 	if _, err := await(ctx, t, g.Operator, serviceAccounts, account); apierrors.IsNotFound(err) {
 		return nil, report.Refusef("namespace %s has no ServiceAccount %s; create it, or name another in spec.serviceAccountName", t.Namespace, account)
@@ -95,7 +92,7 @@ func await[T any](ctx context.Context, t *Tenant, c *cluster.Client, kind cluste
 	err = cluster.Poll(ctx, func() (bool, error) {
 		var err error
 		found, err = kind.Get(ctx, c, t.Namespace, name)
-		if (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) && time.Now().Before(t.patientUntil) {
+		if (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)) && time.Now().Before(t.waitUntil) {
 			return false, nil
 		}
 		return true, err

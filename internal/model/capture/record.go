@@ -1,0 +1,57 @@
+// Package capture describes how a volume's data was taken, as a backup stores it.
+package capture
+
+import "cmp"
+
+// Method is the way that one volume is taken.
+type Method string
+
+// The methods.
+const (
+	Live     Method = "live"
+	Snapshot Method = "snapshot"
+	None     Method = "none"
+)
+
+// An Omission is a reason for which a backup rightly has no data of a claim.
+type Omission string
+
+// The omissions.
+const (
+	// Unbound is for a claim that has never had a volume.
+	Unbound Omission = "unbound"
+	// OptedOut is for a claim that all its pods opt out.
+	OptedOut Omission = "opted-out"
+	// ObjectsOnly is for a backup that was told to take no data.
+	ObjectsOnly Omission = "objects-only"
+)
+
+// Record is what a backup keeps about a claim's data. It is the same for an
+// unchanged volume.
+type Record struct {
+	Method Method `json:"method"`
+	// LeftOut is set where no data was taken and nothing failed.
+	LeftOut Omission `json:"leftOut,omitempty"`
+	Block   bool     `json:"block,omitempty"`
+	Files   int64    `json:"files"`
+	Bytes   int64    `json:"bytes"`
+	// Torn is set if the volume would not hold still, so that its files are not of one instant.
+	Torn bool `json:"torn,omitempty"`
+	// Incomplete is set if some entries could not be read.
+	Incomplete bool     `json:"incomplete,omitempty"`
+	Identity   Identity `json:"identity"`
+	// Owners lets a restore without root pick a user and groups that can keep them.
+	Owners Owners `json:"owners,omitzero"`
+}
+
+// Owners lists the IDs that own a volume's entries, the most common first.
+type Owners struct {
+	Users  []int64 `json:"users,omitempty"`
+	Groups []int64 `json:"groups,omitempty"`
+}
+
+// UserWithoutRoot is who restores the volume where root may not: the user who
+// read it, or else the owner of most files, who can at least keep those. It is 0 if there is none.
+func (r Record) UserWithoutRoot() int64 {
+	return cmp.Or(append([]int64{r.Identity.User}, r.Owners.Users...)...)
+}

@@ -1,0 +1,12 @@
+package report
+
+// The codes of copies: clones, rehearsals and restored Schedules.
+var (
+	HostsHeld     = declare("hosts-held", Note, "A clone does not get the hosts of its original. Give it others, or the same with `--activate hosts`.")
+	AddressesHeld = declare("addresses-held", Note, "A clone does not get the external addresses or node ports of its original. Give it others, or the same with `--activate addresses`.")
+	JobHeld       = declare("job-held", Note, "A clone's CronJob or unfinished Job is suspended. Resume it, or restore with `--activate jobs`.")
+	ReleaseHeld   = declare("release-held", Note, "A clone's Helm release is stored as inert as its objects. `helm upgrade` renders the chart anew, and applies whatever a template or a new value spells out.")
+	ScheduleHeld  = declare("schedule-held", Warning, "A Schedule is restored suspended, since it is not known to be in the cluster and namespace that it came from. `--activate schedules` takes it over. It is a note for a clone.")
+	ScheduleMoved = declare("schedule-taken-over", Note, "A Schedule goes on with the backups that it made in another cluster or namespace, and its retention counts them.")
+	OtherLineage  = declare("other-lineage", Note, "`fromSchedule` passed over newer backups of another cluster, or took another cluster's since this one has none.")
+)

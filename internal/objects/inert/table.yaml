@@ -1,0 +1,143 @@
+# What a copy must not share with its original. Each row names some fields of
+# some kinds, and says what becomes of the original's values in a copy:
+#
+#   kinds        as Kind.group; without them, the row is for every kind
+#   where        values that other fields must have, after the rows above
+#   fields       paths, in which [] is each item of a list
+#   annotations  names, as further fields
+#   matching     a regular expression that a value must match to be held
+#   remove       drops the value
+#   becomes      replaces it
+#   ifAbsent     fills a field that says most when it is left out
+#   forGood      keeps a restore of the copy from putting the value back
+#
+# A field that holds a list is treated item by item. In a text, {value} is the
+# original's value, and {domain} one of the copy's own that never resolves.
+
+# A host is renamed, since a route with none would take every host.
+- class: hosts
+  kinds: [Ingress.networking.k8s.io]
+  fields: ["spec.rules[].host"]
+  becomes: "{value}.{domain}"
+  ifAbsent: "{domain}"
+- class: hosts
+  kinds: [Ingress.networking.k8s.io]
+  fields: ["spec.tls[].hosts"]
+  becomes: "{value}.{domain}"
+- class: hosts
+  kinds: [Ingress.networking.k8s.io]
+  fields: [spec.defaultBackend]
+  annotations: [nginx.ingress.kubernetes.io/server-alias]
+  remove: true
+# An Ingress without its default backend needs a rule.
+- class: hosts
+  kinds: [Ingress.networking.k8s.io]
+  fields: [spec.rules]
+  ifAbsent: [{host: "{domain}"}]
+- class: hosts
+  kinds: [HTTPRoute.gateway.networking.k8s.io, GRPCRoute.gateway.networking.k8s.io, TLSRoute.gateway.networking.k8s.io]
+  fields: [spec.hostnames]
+  becomes: "{value}.{domain}"
+  ifAbsent: ["{domain}"]
+- class: hosts
+  kinds: [Gateway.gateway.networking.k8s.io, ListenerSet.gateway.networking.k8s.io]
+  fields: ["spec.listeners[].hostname"]
+  becomes: "{value}.{domain}"
+- class: hosts
+  kinds: [Route.route.openshift.io]
+  fields: [spec.host, spec.subdomain]
+  becomes: "{value}.{domain}"
+- class: hosts
+  kinds: [HTTPProxy.projectcontour.io]
+  fields: [spec.virtualhost.fqdn]
+  becomes: "{value}.{domain}"
+# A name with no dot is that of a Service in the copy's own namespace.
+- class: hosts
+  kinds: [VirtualService.networking.istio.io, Gateway.networking.istio.io]
+  fields: [spec.hosts, "spec.tls[].match[].sniHosts", "spec.servers[].hosts"]
+  matching: "[.*]"
+  becomes: "{value}.{domain}"
+- class: hosts
+  kinds: [IngressRoute.traefik.io, IngressRoute.traefik.containo.us]
+  fields: ["spec.routes[].match"]
+  becomes: "Host(`{domain}`) && ({value})"
+- class: hosts
+  kinds: [IngressRouteTCP.traefik.io, IngressRouteTCP.traefik.containo.us]
+  fields: ["spec.routes[].match"]
+  becomes: "HostSNI(`{domain}`) && ({value})"
+- class: hosts
+  kinds: [DNSEndpoint.externaldns.k8s.io]
+  fields: [spec.endpoints]
+  remove: true
+- class: hosts
+  annotations:
+    - external-dns.alpha.kubernetes.io/hostname
+    - external-dns.alpha.kubernetes.io/internal-hostname
+    - external-dns.kubernetes.io/hostname
+    - external-dns.kubernetes.io/internal-hostname
+  remove: true
+
+- class: addresses
+  kinds: [Service]
+  fields: [spec.externalIPs, spec.loadBalancerIP, "spec.ports[].nodePort", spec.healthCheckNodePort]
+  annotations:
+    - metallb.io/loadBalancerIPs
+    - metallb.universe.tf/loadBalancerIPs
+    - io.cilium/lb-ipam-ips
+    - lbipam.cilium.io/ips
+    - kube-vip.io/loadbalancerIPs
+    - projectcalico.org/loadBalancerIPs
+    - service.beta.kubernetes.io/aws-load-balancer-name
+    - service.beta.kubernetes.io/aws-load-balancer-eip-allocations
+    - service.beta.kubernetes.io/aws-load-balancer-private-ipv4-addresses
+    - service.beta.kubernetes.io/aws-load-balancer-ipv6-addresses
+    - service.beta.kubernetes.io/azure-load-balancer-ipv4
+    - service.beta.kubernetes.io/azure-load-balancer-ipv6
+    - service.beta.kubernetes.io/azure-pip-name
+    - service.beta.kubernetes.io/azure-dns-label-name
+    - networking.gke.io/load-balancer-ip-addresses
+    - kubernetes.digitalocean.com/load-balancer-id
+    - service.beta.kubernetes.io/do-loadbalancer-name
+    - load-balancer.hetzner.cloud/name
+    - loadbalancer.openstack.org/load-balancer-id
+  remove: true
+# The server allows this only on a Service that can be reached from outside.
+- class: addresses
+  kinds: [Service]
+  where: {spec.type: ClusterIP, spec.externalIPs: null}
+  fields: [spec.externalTrafficPolicy]
+  remove: true
+- class: addresses
+  kinds: [Ingress.networking.k8s.io]
+  annotations:
+    - kubernetes.io/ingress.global-static-ip-name
+    - kubernetes.io/ingress.regional-static-ip-name
+    - alb.ingress.kubernetes.io/load-balancer-name
+  remove: true
+- class: addresses
+  kinds: [Gateway.gateway.networking.k8s.io]
+  fields: [spec.addresses]
+  remove: true
+# These take a whole port of their gateway.
+- class: addresses
+  kinds: [TCPRoute.gateway.networking.k8s.io, UDPRoute.gateway.networking.k8s.io]
+  fields: [spec.parentRefs]
+  remove: true
+
+- class: jobs
+  kinds: [CronJob.batch, Job.batch, JobSet.jobset.x-k8s.io, CronWorkflow.argoproj.io, ScheduledBackup.postgresql.cnpg.io]
+  fields: [spec.suspend]
+  becomes: true
+  ifAbsent: true
+
+- class: schedules
+  kinds: [Schedule.davit.dev]
+  fields: [spec.suspend]
+  becomes: true
+  ifAbsent: true
+# Its retention would delete the backups that the original has taken over.
+- class: schedules
+  kinds: [Schedule.davit.dev]
+  annotations: [davit.dev/continues]
+  remove: true
+  forGood: true

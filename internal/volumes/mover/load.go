@@ -1,0 +1,108 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+
+	"davit.dev/davit/internal/store/repo"
+)
+
+// A loadTask is large enough for a store to serve it in few requests.
+const (
+	loadBytes   = 2 << 20
+	loadRecords = 4096
+)
+
+// step is a record whose chunk, if it has one, is yet to be loaded.
+type step struct {
+	record
+	file *fedFile
+}
+
+type fedFile struct {
+	dir, name string
+	damaged   bool
+}
+
+// loadTask loads the chunks of a run of records, and sends them.
+type loadTask struct {
+	*feeder
+	steps []step
+	bytes int
+	upTo  Totals
+
+	batch *batch
+	lost  map[*fedFile]error
+}
+
+func (t *loadTask) work(ctx context.Context, s *scratch) error {
+	chunks, damage, err := t.load(ctx, s)
+	if err != nil {
+		return fmt.Errorf("read from the repository: %w", err)
+	}
+	t.batch, t.lost = newBatch(), map[*fedFile]error{}
+	for _, s := range t.steps {
+		switch s.kind {
+		case recordEntry:
+			t.batch.entry(s.node)
+		case recordLink:
+			t.batch.link(s.node.Name, s.node.LinkTarget)
+		case recordZeros:
+			t.batch.zeros(s.length)
+		case recordRef:
+			t.batch.ref(s.chunk.ID, s.chunk.Size)
+		case recordChunk:
+			if chunk, ok := chunks[s.chunk.ID]; ok {
+				t.batch.chunk(chunk)
+			} else {
+				t.lost[s.file] = damage[s.chunk.ID]
+				t.batch.drop()
+			}
+		default:
+			t.batch.close()
+		}
+	}
+	return nil
+}
+
+// load returns the chunks as they are stored. The mover checks their hashes.
+func (t *loadTask) load(ctx context.Context, s *scratch) (chunks map[repo.ID]repo.Chunk, damage map[repo.ID]error, err error) {
+	var ids []repo.ID
+	for _, s := range t.steps {
+		if s.kind == recordChunk {
+			ids = append(ids, s.chunk.ID)
+		}
+	}
+	chunks, damage = make(map[repo.ID]repo.Chunk, len(ids)), map[repo.ID]error{}
+	s.packed = s.packed[:0]
+	err = t.job.Repo.LoadChunks(ctx, repo.DataBlob, ids, func(chunk repo.Chunk, err error) error {
+		if errors.Is(err, repo.ErrDamaged) {
+			damage[chunk.ID] = err
+			return nil
+		} else if err != nil {
+			return err
+		}
+		start := len(s.packed)
+		s.packed = append(s.packed, chunk.Data...)
+		chunk.Data = s.packed[start:]
+		chunks[chunk.ID] = chunk
+		return nil
+	})
+	return chunks, damage, err
+}
+
+func (t *loadTask) finish(ctx context.Context) error {
+	for file, err := range t.lost {
+		if !file.damaged {
+			file.damaged = true
+			t.damage.note(path.Join(file.dir, file.name), "is damaged in the repository", err)
+		}
+	}
+	if err := t.batch.send(ctx, t.send); err != nil {
+		return err
+	}
+	notify(t.job.Progress, t.upTo)
+	return nil
+}

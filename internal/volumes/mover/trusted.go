@@ -1,0 +1,139 @@
+package mover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/session"
+)
+
+// openTimeout ends the wait of a mover whose packets a network policy drops.
+const openTimeout = 30 * time.Second
+
+// A trusted mover runs davit's half too, against the store. Access travels only
+// in these two requests.
+type (
+	trustedBackupRequest struct {
+		Access   repo.Access `json:"access"`
+		Volume   Volume      `json:"volume"`
+		Name     string      `json:"name"`
+		Previous repo.ID     `json:"previous,omitzero"`
+		Pass     pass        `json:"pass,omitzero"`
+	}
+	trustedRestoreRequest struct {
+		Access repo.Access `json:"access"`
+		Volume Volume      `json:"volume"`
+		Root   []byte      `json:"root"`
+	}
+)
+
+type trustedBackupResult struct {
+	Result
+	// Tree holds the Result's Root as its one node.
+	Tree []byte `json:"tree"`
+	// Added is how many bytes the backup has added to the repository.
+	Added int64 `json:"added"`
+}
+
+func backupTrusted(ctx context.Context, mover session.Dialer, job BackupJob) (Result, error) {
+	access, err := job.Repo.Access(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	stored, err := opTrustedBackup.Run(ctx, mover, trustedBackupRequest{
+		Access: access, Volume: job.Volume, Name: job.Name, Previous: job.Previous, Pass: pass{Still: job.Still, Since: job.after.Since},
+	}, session.WithProgress(job.Progress))
+	if err != nil {
+		return Result{}, err
+	}
+	job.Writer.CountAdded(stored.Added)
+	if stored.Root, err = decodeRoot(stored.Tree); err != nil {
+		return Result{}, err
+	}
+	if err := job.Repo.LoadIndex(ctx); err != nil {
+		return Result{}, err
+	}
+	if _, err := job.Repo.LoadTree(ctx, stored.Root.Subtree); err != nil {
+		return Result{}, fmt.Errorf("what the mover stored cannot be read from here; check that both reach the same store: %w", err)
+	}
+	return stored.Result, nil
+}
+
+func serveTrustedBackup(ctx context.Context, davit *session.Peer, req trustedBackupRequest) (stored trustedBackupResult, err error) {
+	job := BackupJob{
+		Volume: req.Volume, Name: req.Name, Previous: req.Previous, Still: req.Pass.Still,
+		Progress: reportTo(ctx, davit), after: trace{Since: req.Pass.Since},
+	}
+	if job.Repo, err = openRepository(ctx, req.Access); err != nil {
+		return stored, err
+	}
+	if job.Writer, err = job.Repo.NewWriter(ctx); err != nil {
+		return stored, err
+	}
+	defer job.Writer.Close()
+	if stored.Result, err = Backup(ctx, session.Command(Serve), job); err != nil {
+		return stored, err
+	}
+	stored.Tree, err = encodeRoot(stored.Root)
+	err = errors.Join(err, job.Writer.Flush(ctx))
+	stored.Added = job.Writer.Added()
+	return stored, err
+}
+
+func restoreTrusted(ctx context.Context, mover session.Dialer, job RestoreJob) (Result, error) {
+	access, err := job.Repo.Access(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	root, err := encodeRoot(job.Root)
+	if err != nil {
+		return Result{}, err
+	}
+	req := trustedRestoreRequest{Access: access, Volume: job.Volume, Root: root}
+	return opTrustedRestore.Run(ctx, mover, req, session.WithProgress(job.Progress))
+}
+
+func serveTrustedRestore(ctx context.Context, davit *session.Peer, req trustedRestoreRequest) (_ Result, err error) {
+	job := RestoreJob{Volume: req.Volume, Progress: reportTo(ctx, davit)}
+	if job.Root, err = decodeRoot(req.Root); err != nil {
+		return Result{}, err
+	}
+	if job.Repo, err = openRepository(ctx, req.Access); err != nil {
+		return Result{}, err
+	}
+	return Restore(ctx, session.Command(Serve), job)
+}
+
+func openRepository(ctx context.Context, access repo.Access) (*repo.Repository, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	r, err := repo.OpenAccess(ctx, access)
+	if err != nil {
+		return nil, session.Errorf(session.Unreachable, "the mover cannot open the repository: %v", err)
+	}
+	return r, nil
+}
+
+func reportTo(ctx context.Context, davit *session.Peer) func(Totals) {
+	sometimes := rate.Sometimes{Interval: 200 * time.Millisecond}
+	return func(totals Totals) { sometimes.Do(func() { session.Report(ctx, davit, totals) }) }
+}
+
+func encodeRoot(root repo.Node) ([]byte, error) {
+	root.Name, root.Type = "root", repo.NodeDir
+	return repo.EncodeTree(repo.Tree{root})
+}
+
+func decodeRoot(data []byte) (repo.Node, error) {
+	tree, err := repo.DecodeTree(data)
+	if err != nil || len(tree) != 1 || tree[0].Type != repo.NodeDir {
+		return repo.Node{}, session.ErrGarbled
+	}
+	tree[0].Name = ""
+	return tree[0], nil
+}

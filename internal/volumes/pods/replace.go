@@ -1,0 +1,155 @@
+package pods
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/session"
+)
+
+// attempts bounds both the tries of one piece of work and those to start one pod.
+const attempts = 3
+
+// retry calls mend between two tries. That returns nil to go on, or the error to give up with.
+func retry(ctx context.Context, work func() error, mend func(failure error) error) (failure error) {
+	err := wait.ExponentialBackoffWithContext(ctx, wait.Backoff{Steps: attempts}, func(context.Context) (bool, error) {
+		if failure != nil {
+			if failure = mend(failure); failure != nil {
+				return true, nil
+			}
+		}
+		failure = work()
+		return failure == nil, nil
+	})
+	if err != nil && failure == nil {
+		return context.Cause(ctx)
+	}
+	return failure
+}
+
+// Persist runs work, which dials p and can start over, and again if it
+// lost its stream, as when an API server restarts, or its pod, as when a node
+// is drained. A lost pod is replaced.
+func (p *Pod) Persist(ctx context.Context, work func() error) error {
+	var used *Pod
+	try := func() error {
+		used = p.current()
+		return work()
+	}
+	return retry(ctx, try, func(failure error) error {
+		if !errors.Is(failure, session.ErrCut) {
+			return failure
+		}
+		switch fate := used.awaitFate(ctx); {
+		case ctx.Err() != nil:
+			return failure
+		case fate.takenAway && used.spec != nil:
+			return used.replace(ctx, fate)
+		case fate.text != "":
+			return failure
+		}
+		report.Notef(ctx, "mover %s/%s starts over: %v", used.Namespace, used.Name, failure)
+		return nil
+	})
+}
+
+// awaitFate looks twice, since a kubelet stops a container a little before it says why.
+func (p *Pod) awaitFate(ctx context.Context) (found fate) {
+	_ = wait.ExponentialBackoffWithContext(ctx, wait.Backoff{Duration: 3 * time.Second, Steps: 2}, func(context.Context) (bool, error) {
+		found = p.fate(ctx)
+		return found.takenAway, nil
+	})
+	return found
+}
+
+// current returns the pod that does p's work: p, or its latest replacement.
+func (p *Pod) current() *Pod {
+	for p.successor.Load() != nil {
+		p = p.successor.Load()
+	}
+	return p
+}
+
+// replace starts one successor, however many copies shared the pod.
+func (p *Pod) replace(ctx context.Context, why fate) error {
+	p.replacing.Do(func() {
+		report.Notef(ctx, "mover %s/%s is replaced: %s", p.Namespace, p.Name, why.text)
+		next, err := p.runner.restart(ctx, p.spec, p.transient)
+		if err != nil {
+			p.replaceErr = fmt.Errorf("the mover was lost (%s), and no other starts: %w", why.text, err)
+		}
+		p.successor.Store(next)
+	})
+	return p.replaceErr
+}
+
+func (r *Runner) restart(ctx context.Context, spec *corev1.Pod, lost *Transient) (*Pod, error) {
+	// Two movers must never write to one volume.
+	lost.Remove()
+	select {
+	case <-lost.gone:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	return r.Start(ctx, renamed(spec))
+}
+
+// renamed returns the spec of a pod like one that has a Meta.
+func renamed(spec *corev1.Pod) *corev1.Pod {
+	spec = spec.DeepCopy()
+	spec.Name = withRandomSuffix(spec.Name[:len(spec.Name)-suffixLength])
+	spec.Annotations[heartbeatAnnotation] = heartbeat()
+	return spec
+}
+
+// fate is what ended a pod from outside, which no log would tell.
+type fate struct {
+	// text is empty while the pod runs.
+	text string
+	// takenAway tells that the pod was not at fault, so that another may fare better.
+	takenAway bool
+}
+
+func (p *Pod) fate(ctx context.Context) fate {
+	pod, err := cluster.Pods.Get(ctx, p.runner.client, p.Namespace, p.Name)
+	if apierrors.IsNotFound(err) {
+		return fate{"the pod was deleted", true}
+	} else if err != nil {
+		return fate{text: err.Error()}
+	}
+	return fateOf(pod)
+}
+
+// isDisrupted reports whether a pod was deleted, evicted or preempted.
+func isDisrupted(pod *corev1.Pod) bool {
+	targeted := func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+	}
+	return pod.DeletionTimestamp != nil || pod.Status.Reason == "Evicted" || slices.ContainsFunc(pod.Status.Conditions, targeted)
+}
+
+func fateOf(pod *corev1.Pod) fate {
+	if reason := pod.Status.Reason; reason != "" {
+		return fate{reason + ": " + pod.Status.Message, isDisrupted(pod)}
+	} else if isDisrupted(pod) {
+		return fate{"the pod was evicted or deleted", true}
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		if ended := status.State.Terminated; ended != nil && ended.Reason == "OOMKilled" {
+			return fate{text: "container " + status.Name + " ran out of memory; raise the movers' memory limit"}
+		} else if ended != nil {
+			// It ran and then idled, so something else stopped it, such as a restart of the node.
+			return fate{fmt.Sprintf("container %s ended with status %d", status.Name, ended.ExitCode), true}
+		}
+	}
+	return fate{}
+}

@@ -1,0 +1,162 @@
+package take
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"davit.dev/davit/internal/model/capture"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/mover"
+	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshot"
+	"davit.dev/davit/internal/volumes/volume"
+)
+
+// copier starts movers, and has them read volumes into a repository.
+type copier struct {
+	movers *volume.Movers
+	to     Destination
+}
+
+// path says where a mover finds the volume.
+func (v Volume) path() mover.Volume {
+	if v.claim == nil {
+		return volume.At(v.users()[0].Volume, false)
+	}
+	return volume.At(v.Key.Name, v.isBlock())
+}
+
+// mount puts a claim, the volume's own or a copy of it, at that path.
+func (v Volume) mount(claim string) pods.Mount {
+	return pods.Mount{Claim: claim, Path: v.path().Path, Block: v.isBlock(), ReadOnly: true}
+}
+
+func (c copier) start(ctx context.Context, like Volume, mounts ...pods.Mount) (*pods.Pod, error) {
+	return c.movers.Start(ctx, like.site.Pod(volume.PodRequest{
+		Purpose: "backup", Identity: like.Identity, Placement: like.placement, Mounts: mounts,
+	}))
+}
+
+// startMovers mounts the volumes that are copied live, and those that are only to be watched.
+// There is one mover for each identity and node, so that none waits for room that another of them holds.
+func (c copier) startMovers(ctx context.Context, all, watched jobs) {
+	groups := map[string]jobs{}
+	var starting sync.WaitGroup
+	for _, j := range all.where((*job).goesOn) {
+		if j.claim == nil {
+			starting.Go(func() { j.pod, j.result.Err = enter(ctx, c.movers, j.Volume) })
+		} else if j.isLive() || slices.Contains(watched, j) && !j.exclusive && !j.isBlock() {
+			key := j.Identity.String() + " on " + j.placement.Node
+			groups[key] = append(groups[key], j)
+		}
+	}
+	for _, group := range groups {
+		starting.Go(func() {
+			var mounts []pods.Mount
+			for _, j := range group {
+				mounts = append(mounts, j.mount(j.Key.Name))
+			}
+			pod, err := c.start(ctx, group[0].Volume, mounts...)
+			if err == nil {
+				pod.SetWaiting(true)
+			}
+			for _, j := range group {
+				if j.pod = pod; j.isLive() { // A snapshot can do without being watched.
+					j.result.Err = err
+				}
+			}
+		})
+	}
+	starting.Wait()
+	for _, j := range all.where(func(j *job) bool { return j.pod != nil }) {
+		j.pod.SetWaiting(false)
+	}
+}
+
+func (j *job) removeMover() {
+	if j.pod != nil {
+		j.pod.Remove()
+	}
+	j.pod = nil
+}
+
+// copy reads the job's volume into the repository, or catches up if it has done so before.
+func (c copier) copy(ctx context.Context, j *job) error {
+	progress, done := volume.ShowProgress(ctx, j.Key, 0)
+	defer done()
+	request := mover.BackupJob{
+		Volume: j.path(), Name: j.Key.Namespace + "/" + j.Key.Name, Previous: c.to.Parents[j.Key],
+		Repo: c.to.Repo, Writer: c.to.Writer, Progress: progress,
+		// A device must be read twice to see whether it changes, which only one in use can.
+		Still: j.isSnapshot() || j.isBlock() && j.placement.Node == "",
+	}
+	if !j.copied.Root.Subtree.IsZero() {
+		request = request.After(j.copied)
+		j.result.Root, j.result.Record, j.copied = repo.Node{}, capture.Record{Method: j.Method}, mover.Result{}
+	}
+	if j.pod == nil {
+		copied, container, err := copyWithTar(ctx, c.movers.Client(), j.users()[0], request)
+		if err != nil {
+			return err
+		}
+		j.result.Reason = j.Reason + "; it is read with the tar of container " + container
+		return j.keep(copied)
+	}
+	request.Trusted = c.movers.Settings().Trusted()
+	var copied mover.Result
+	err := j.pod.Persist(ctx, func() (err error) {
+		copied, err = mover.Backup(ctx, j.pod, request)
+		return err
+	})
+	if err != nil {
+		return j.pod.Explain(ctx, volume.WithRemedy(err, j.Identity))
+	}
+	return j.pod.Explain(ctx, j.keep(copied))
+}
+
+// keep makes a finished copy the job's result, and returns what it lacks.
+func (j *job) keep(copied mover.Result) error {
+	j.result.Root, j.copied, j.seen.torn = copied.Root, copied, copied.Torn
+	j.result.Record = capture.Record{
+		Method: j.Method, Block: j.isBlock(), Files: copied.Files, Bytes: copied.Bytes,
+		Torn: j.isTorn(), Incomplete: copied.Failures.Count > 0, Identity: j.Identity, Owners: copied.Owners,
+	}
+	return volume.WithRemedy(copied.Failures.Err(), j.Identity)
+}
+
+func (c copier) snapshots() snapshot.Cutter {
+	return snapshot.Cutter{Client: c.movers.Client(), Runner: c.movers.Runner(), Timeout: c.movers.Settings().StartTimeout()}
+}
+
+func (c copier) take(ctx context.Context, j *job) (err error) {
+	if j.isLive() {
+		return c.copy(ctx, j)
+	}
+	if j.snapshot != nil {
+		j.snapshot.Remove()
+	}
+	j.snapshot, err = c.snapshots().Cut(ctx, j.claim, j.route)
+	j.snapshotFailed = err != nil
+	return err
+}
+
+func (c copier) copySnapshot(ctx context.Context, j *job) error {
+	claim, err := c.snapshots().Claim(ctx, j.snapshot, j.claim, j.route)
+	if j.snapshotFailed = err != nil; err != nil {
+		return err
+	}
+	defer claim.Remove()
+	anywhere := j.Volume
+	anywhere.placement.Node = "" // The copy is a volume of its own.
+	if j.pod, err = c.start(ctx, anywhere, j.mount(claim.Key.Name)); err != nil {
+		j.snapshotFailed = !errors.Is(err, pods.ErrImage)
+		return err
+	}
+	defer j.removeMover()
+	if err := c.copy(ctx, j); err != nil || !j.seen.unwatched {
+		return err
+	}
+	return j.lookInSnapshot(ctx)
+}

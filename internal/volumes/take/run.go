@@ -1,0 +1,210 @@
+package take
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"davit.dev/davit/internal/kube/lease"
+	"davit.dev/davit/internal/model/capture"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/hooks"
+	"davit.dev/davit/internal/volumes/mover"
+	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/volume"
+)
+
+// Destination is where a backup's data goes.
+type Destination struct {
+	Repo   *repo.Repository
+	Writer *repo.Writer
+	// Parents are the volumes' trees in earlier backups of the same cluster.
+	Parents map[object.Key]repo.ID
+}
+
+// Result is the outcome for one volume.
+type Result struct {
+	Key    object.Key
+	Reason string
+	Record capture.Record
+	// Root is the directory to store as the volume's. Its Subtree is zero if no
+	// data was taken, and may be set beside Err if Record.Incomplete.
+	Root     repo.Node
+	Findings report.Findings
+	Err      error
+}
+
+// Report returns it as a report gives it.
+func (r Result) Report() report.Volume {
+	v := report.Volume{Key: r.Key, Files: r.Record.Files, Bytes: r.Record.Bytes, Method: string(r.Record.Method), Reason: r.Reason}
+	pods.Describe(&v, r.Err)
+	return v
+}
+
+// Run carries out the plan. One volume's failure does not stop the others. The
+// results are in the order of the plan's volumes, and the findings are of no one of them.
+func (p *Plan) Run(ctx context.Context, movers *volume.Movers, to Destination) ([]Result, report.Findings) {
+	results := make([]Result, len(p.Volumes))
+	var all jobs
+	for i, v := range p.Volumes {
+		results[i] = Result{Key: v.Key, Reason: v.Reason, Record: capture.Record{Method: v.Method, LeftOut: v.LeftOut}, Err: v.Err}
+		if v.IsTaken() {
+			all = append(all, &job{Volume: v, result: &results[i]})
+		}
+	}
+	c, parts := copier{movers, to}, units(all, p.Hooks)
+	found := make([]report.Findings, len(parts))
+	var running sync.WaitGroup // The movers' slots are the limit.
+	for i, u := range parts {
+		running.Go(func() {
+			found[i] = u.run(ctx, c, p.options)
+			if again := liveFallback(u.jobs, p.options); len(again) > 0 && ctx.Err() == nil {
+				found[i] = append(found[i], unit{namespace: u.namespace, jobs: again}.run(ctx, c, p.options)...)
+			}
+			judge(u.jobs)
+		})
+	}
+	running.Wait()
+	return results, slices.SortedFunc(slices.Values(slices.Concat(found...)), report.Finding.Compare)
+}
+
+// run keeps the time between the hooks short: movers start before it, and snapshots are copied after it.
+func (u unit) run(ctx context.Context, c copier, options Options) (findings report.Findings) {
+	release, err := c.movers.Acquire(ctx, max(len(u.jobs), 1))
+	if err != nil {
+		u.jobs.each(func(*job) error { return context.Cause(ctx) })
+		return nil
+	}
+	defer release()
+	exclusively := func(ctx context.Context, subjects []lease.Subject, work func(context.Context) error) error {
+		unleased, err := withLeases(ctx, c.movers, subjects, work)
+		findings = append(findings, unleased...)
+		return err
+	}
+	err = exclusively(ctx, claimLeases(u.jobs), func(ctx context.Context) error {
+		now, skipped, err := u.lookAgain(ctx, c.movers, options)
+		if findings = append(findings, skipped...); err != nil {
+			return err
+		}
+		return exclusively(ctx, hookLeases(now.hooks), func(ctx context.Context) error {
+			findings = append(findings, now.take(ctx, c)...)
+			return nil
+		})
+	})
+	if err != nil {
+		if u.jobs.each(func(*job) error { return err }); len(u.jobs) == 0 {
+			key := u.hooks[0].Pod.Key
+			findings = append(findings, report.BackupHookSkipped.On(key, "the backup hooks of %s were not run: %v", key.Short(), err))
+		}
+	}
+	u.jobs.where((*job).isSnapshot).each(func(j *job) error { return c.copySnapshot(ctx, j) })
+	for _, j := range u.jobs {
+		if j.copied = (mover.Result{}); j.snapshot != nil { // A copy through tar lists every file.
+			j.snapshot.Remove()
+		}
+	}
+	return findings
+}
+
+// take copies the live volumes and cuts the snapshots, between the hooks.
+func (u unit) take(ctx context.Context, c copier) report.Findings {
+	siblings := u.jobs.siblings()
+	watched := slices.Concat(siblings...)
+	c.startMovers(ctx, u.jobs, watched)
+	held, findings := u.preHooks(ctx, c.movers)
+	var taking sync.WaitGroup
+	for _, group := range siblings {
+		taking.Go(func() { takeInStep(ctx, c, group) })
+	}
+	u.jobs.where(func(j *job) bool { return !slices.Contains(watched, j) }).each(func(j *job) error {
+		if err := c.take(ctx, j); err != nil || !j.seen.late {
+			return err
+		}
+		return c.look(ctx, j)
+	})
+	taking.Wait()
+	if slices.ContainsFunc(u.jobs, (*job).mayNeedDump) { // A post hook may remove the dump.
+		u.jobs.each(func(j *job) error { return j.seekDumps(ctx) })
+	}
+	findings = append(findings, u.postHooks(ctx, held)...)
+	for _, j := range u.jobs {
+		j.removeMover() // A restore may be waiting for the claim.
+		err := checkUndisturbed(ctx, c.movers.Client(), j.Volume)
+		if err != nil && (j.result.Err == nil || j.result.Record.Incomplete || errors.Is(err, lease.ErrLost)) {
+			j.result.Root, j.result.Record = repo.Node{}, capture.Record{Method: j.Method}
+			j.result.Err, j.snapshotFailed = err, false
+		}
+	}
+	return findings
+}
+
+// preHooks returns the brackets that are owed their closing. It keeps a pod's
+// volumes out of the backup if its hook had to succeed and did not.
+func (u unit) preHooks(ctx context.Context, movers *volume.Movers) (held []*hooks.Bracket, findings report.Findings) {
+	for _, h := range u.hooks {
+		err := h.Err
+		if err == nil {
+			bracket, unguarded := h.NewBracket(ctx, movers.Client())
+			if ctx.Err() != nil {
+				break
+			}
+			held, findings = append(held, bracket), append(findings, unguarded...)
+			if err = bracket.Open(ctx); err == nil && h.Pre != nil {
+				ran := newHookRun(bracket)
+				for _, j := range u.jobs.guardedBy(h) {
+					j.seen.hooks = append(j.seen.hooks, ran)
+				}
+			}
+		}
+		if err == nil {
+			continue
+		}
+		failure := h.PreFailed(err)
+		if findings = append(findings, failure); failure.Severity == report.Gap {
+			u.jobs.guardedBy(h).each(func(*job) error {
+				return fmt.Errorf("it was not copied, because the pre hook of pod %s failed; mend the hook", h.Pod.Name)
+			})
+		}
+	}
+	return held, findings
+}
+
+func (u unit) postHooks(ctx context.Context, held []*hooks.Bracket) (findings report.Findings) {
+	for _, b := range slices.Backward(held) {
+		if err := b.Close(ctx); err != nil {
+			findings = append(findings, b.PostFailed(err))
+		}
+		if b.Lapse == nil {
+			continue
+		}
+		for _, j := range u.jobs.guardedBy(b.Backup) {
+			j.result.Findings = append(j.result.Findings, report.HookWatchdogFired.On(j.Key,
+				"%s may have let go before %s was taken: %v", b.Pod.Key.Short(), j.Key.Short(), b.Lapse).Remedyf("back up again"))
+		}
+	}
+	return findings
+}
+
+// liveFallback starts over, as live copies, the jobs whose snapshots failed and were not required. Their hooks run again.
+func liveFallback(all jobs, options Options) (again jobs) {
+	for _, j := range all.where(func(j *job) bool { return j.snapshotFailed && !options.onlySnapshots() }) {
+		if _, out := j.opted(options); out != "" || j.exclusive {
+			continue
+		}
+		failed := report.SnapshotNotTaken.On(j.Key, "%s is copied live, since its snapshot failed: %v", j.Key.Short(), j.result.Err)
+		j.Method, j.snapshot, j.snapshotFailed, j.seen = capture.Live, nil, false, observation{}
+		*j.result = Result{Key: j.Key, Reason: "its snapshot failed", Record: capture.Record{Method: j.Method}, Findings: report.Findings{failed}}
+		again = append(again, j)
+	}
+	for _, group := range all.siblings() {
+		retried := group.where(func(j *job) bool { return slices.Contains(again, j) })
+		for _, j := range retried {
+			j.seen.late = len(retried) < len(group)
+		}
+	}
+	return again
+}

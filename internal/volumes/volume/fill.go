@@ -1,0 +1,163 @@
+package volume
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"davit.dev/davit/internal/kube/lease"
+	"davit.dev/davit/internal/model/capture"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/mover"
+	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/usage"
+)
+
+// Group is claims of one namespace that must be usable on one node.
+type Group struct {
+	Namespace string
+	Claims    []Target
+	// Consumer, if known, is the pod that will use them.
+	Consumer *corev1.PodSpec
+}
+
+// Target is an existing claim and what a backup holds for it. With a zero Root
+// it is not touched, and only makes the others land where it is.
+type Target struct {
+	Name   string
+	Root   repo.Node
+	Record capture.Record
+	// Overwrite allows the volume to hold data, which is then lost. Even a new
+	// claim may bind to a volume that is not new.
+	Overwrite bool
+}
+
+// ErrOccupied means that a volume holds data that may not be overwritten, and is untouched.
+var ErrOccupied = errors.New("its volume is not empty")
+
+// FillResult is the outcome for one claim.
+type FillResult struct {
+	Key          object.Key
+	Files, Bytes int64
+	// Findings are about metadata and the mover's identity. The content is whole in spite of them.
+	Findings report.Findings
+	// Err means that no workload should start on the claim.
+	Err error
+	// Partial is set if Err only names files that were left out, and the rest is written.
+	Partial bool
+}
+
+// Volume returns the result as a report gives it.
+func (r FillResult) Volume() report.Volume {
+	v := report.Volume{Key: r.Key, Files: r.Files, Bytes: r.Bytes, Method: "restore"}
+	pods.Describe(&v, r.Err)
+	return v
+}
+
+// Fill replaces all that each claim holds with its data from a backup, and
+// fails one that a pod mounts meanwhile. The results are in the order of group.Claims.
+func (m *Movers) Fill(ctx context.Context, from *repo.Repository, group Group) []FillResult {
+	var site *Site
+	release, err := m.Acquire(ctx, len(group.Claims))
+	if err == nil {
+		defer release()
+		site, err = m.Survey(ctx, group.Namespace)
+	}
+	results := make([]FillResult, len(group.Claims))
+	var jobs []*fillJob
+	for i, target := range group.Claims {
+		results[i] = FillResult{Key: object.ClaimKey(group.Namespace, target.Name), Err: err}
+		if err != nil {
+			continue
+		}
+		job, err := site.planFill(target, group.Consumer)
+		job.result, results[i].Findings = &results[i], job.findings
+		if results[i].Err = cmp.Or(err, site.checkUnused(target)); results[i].Err == nil {
+			jobs = append(jobs, &job)
+		}
+	}
+	if len(jobs) == 0 {
+		return results
+	}
+	for _, r := range planRounds(jobs) {
+		site.fill(ctx, from, r, group.Consumer)
+		if again, worthwhile := r.withFSGroup(); worthwhile {
+			site.fill(ctx, from, again, group.Consumer)
+		}
+	}
+	running, err := usage.ReadPods(ctx, m.client, group.Namespace)
+	for _, job := range jobs {
+		if used := cmp.Or(err, site.With(running).checkUnused(job.Target)); used != nil {
+			job.result.Err, job.result.Partial = cmp.Or(job.result.Err, used), false
+		}
+	}
+	return results
+}
+
+// fill runs one round's mover, and gives each of its jobs a result.
+func (s *Site) fill(ctx context.Context, from *repo.Repository, r round, consumer *corev1.PodSpec) {
+	var pod *pods.Pod
+	request, err := s.podToFill(r, consumer)
+	if err == nil {
+		pod, err = s.movers.Start(ctx, s.Pod(request))
+	}
+	if err != nil {
+		for _, job := range r.written {
+			job.result.Err = err
+		}
+		return
+	}
+	defer pod.Remove()
+	s.movers.landed(request.Placement, pod)
+	var running sync.WaitGroup
+	for _, job := range r.written {
+		running.Go(func() {
+			job.result.Err = pod.Explain(ctx, WithRemedy(s.movers.write(ctx, from, pod, r.identity, job), r.identity))
+		})
+	}
+	running.Wait()
+}
+
+func (m *Movers) write(ctx context.Context, from *repo.Repository, pod *pods.Pod, id capture.Identity, job *fillJob) error {
+	if !job.Overwrite {
+		if err := requireEmpty(ctx, pod, job.volume); err != nil {
+			return err
+		}
+		job.Overwrite = true // What a second round finds is ours.
+	}
+	result := job.result
+	progress, done := ShowProgress(ctx, result.Key, job.Record.Bytes)
+	defer done()
+	restore := mover.RestoreJob{Volume: job.volume, Root: job.Root, Repo: from, Trusted: m.settings.Trusted(), Progress: progress}
+	var written mover.Result
+	err := pod.Persist(ctx, func() (err error) {
+		if err = lease.Check(ctx); err == nil {
+			written, err = mover.Restore(ctx, pod, restore)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	result.Files, result.Bytes = written.Files, written.Bytes
+	result.Partial = written.Failures.Count > 0 && !written.Failures.Denied
+	result.Findings = slices.Concat(job.findings, metadataFindings(result.Key, id, written, m.settings.choosesOwner()))
+	return written.Failures.Err()
+}
+
+func requireEmpty(ctx context.Context, pod *pods.Pod, volume mover.Volume) error {
+	return pod.Persist(ctx, func() error {
+		found, err := mover.Probe(ctx, pod, volume)
+		if found != "" {
+			return fmt.Errorf("%w: it holds %s", ErrOccupied, found)
+		}
+		return err
+	})
+}

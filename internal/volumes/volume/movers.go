@@ -1,0 +1,65 @@
+package volume
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+	corev1 "k8s.io/api/core/v1"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/capture"
+	"davit.dev/davit/internal/volumes/pods"
+)
+
+// Movers runs one operation's movers in one cluster. It is safe for concurrent
+// use, and must be closed.
+type Movers struct {
+	client   *cluster.Client
+	settings Settings
+	runner   *pods.Runner
+	slots    *semaphore.Weighted
+
+	mu     sync.Mutex
+	spread map[string][]string // nodes used so far, by namespace and label
+}
+
+// NewMovers makes no request.
+func NewMovers(client *cluster.Client, settings Settings) *Movers {
+	return &Movers{
+		client: client, settings: settings, runner: pods.NewRunner(client, settings.Image(), settings.StartTimeout()),
+		slots: semaphore.NewWeighted(int64(settings.Parallel())), spread: map[string][]string{},
+	}
+}
+
+// Client returns the cluster in which the movers run.
+func (m *Movers) Client() *cluster.Client { return m.client }
+
+// Settings returns what the movers were made with.
+func (m *Movers) Settings() Settings { return m.settings }
+
+// Runner returns what makes and removes the run's pods.
+func (m *Movers) Runner() *pods.Runner { return m.runner }
+
+// Close removes whatever the run has left in the cluster, and waits until it is gone.
+func (m *Movers) Close() { m.runner.Close() }
+
+// Start runs a pod of Site.Pod.
+func (m *Movers) Start(ctx context.Context, spec *corev1.Pod) (*pods.Pod, error) {
+	return m.runner.Start(ctx, spec)
+}
+
+// StartGuest gives an application's pod a mover that reads one of its emptyDir volumes.
+func (m *Movers) StartGuest(ctx context.Context, pod *corev1.Pod, volume string, id capture.Identity) (*pods.Pod, error) {
+	mount := corev1.VolumeMount{Name: volume, MountPath: emptyDirAt(volume).Path, ReadOnly: true}
+	return m.runner.StartGuest(ctx, pod, mount, guestSecurity(id))
+}
+
+// Acquire waits until that many more volumes may be copied. More than Settings.Parallel take all the slots.
+func (m *Movers) Acquire(ctx context.Context, volumes int) (release func(), err error) {
+	n := int64(min(volumes, m.settings.Parallel()))
+	if err := m.slots.Acquire(ctx, n); err != nil {
+		return nil, err
+	}
+	return func() { m.slots.Release(n) }, nil
+}

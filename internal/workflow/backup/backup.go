@@ -1,0 +1,133 @@
+// Package backup takes backups, and compares, exports and imports them.
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/objects/selection"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/take"
+	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/workflow"
+)
+
+// Report is the result of taking or importing a backup.
+type Report struct {
+	*report.Report
+	// Snapshot and RepositoryID identify the backup, if there now is one.
+	Snapshot     repo.ID `json:"snapshot,omitzero"`
+	RepositoryID string  `json:"repositoryID,omitempty"`
+	// AddedBytes is how much the repository grew, but for the snapshot itself.
+	AddedBytes int64 `json:"addedBytes"`
+	// Hooks are those that were due.
+	Hooks []Hook `json:"hooks,omitempty"`
+	// Info describes the backup that was made, or in a dry run would be.
+	Info archive.Info `json:"-"`
+	// Selection is set once the objects have been chosen.
+	Selection *selection.Result `json:"-"`
+}
+
+// Check finds the faults in a request that show without a cluster.
+func Check(request *v1alpha1.Backup) error {
+	spec := request.Spec
+	var contradiction error
+	if spec.SnapshotVolumes != nil && *spec.SnapshotVolumes && spec.DefaultVolumesToFsBackup {
+		contradiction = report.Errorf("%s requires snapshots and %s copies live volumes; give one of them",
+			report.Setting("snapshotVolumes=true"), report.Setting("defaultVolumesToFsBackup"))
+	}
+	return errors.Join(scope.Filter(spec.Filter).Validate(), contradiction, workflow.CheckMovers(spec.Movers))
+}
+
+// Run takes a backup, into the series that the caller has put into the request's
+// status. The report is never nil. With a nil error the backup exists, though
+// the report may name gaps in it; otherwise it does not.
+func Run(ctx context.Context, env workflow.Env, request *v1alpha1.Backup) (*Report, error) {
+	if request.Status.Attempts > 1 {
+		if adopted, err := Adopt(ctx, env, request); adopted != nil || err != nil {
+			return cmp.Or(adopted, &Report{Report: report.New("backup", request.Name)}), err
+		}
+	}
+	movers := volume.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))
+	defer movers.Close()
+	label := archive.Label{
+		Name: cmp.Or(request.Name, archive.GenerateName(namePrefix(env, request), time.Now())), Series: archive.Series(request.Status.Series),
+		TTL: workflow.Duration(request.Spec.TTL, 0), RunID: env.RunID, ClusterAlias: env.ClusterAlias,
+	}
+	result, err := untilSound(ctx, func(last bool) (*Report, error) { return attempt(ctx, env, request, label, movers, last) })
+	if err != nil && env.Repository.Opened() != nil {
+		// A last write may land although it was reported to have failed.
+		if adopted, _ := Adopt(ctx, env, request); adopted != nil {
+			return adopted, nil
+		}
+	}
+	return result, err
+}
+
+// namePrefix recalls what a backup with a generated name holds.
+func namePrefix(env workflow.Env, request *v1alpha1.Backup) string {
+	namespaces := env.Selection(request.Spec.Filter, request.Spec.Sets, request.Namespace).Filter.IncludeNamespaces
+	if len(namespaces) == 1 && archive.CheckName(namespaces[0]) == nil {
+		return namespaces[0]
+	}
+	return "backup"
+}
+
+// attempt selects and stores the objects, takes the volumes, and commits. With
+// acceptDamage, damaged old data is a gap, where it would end the attempt.
+func attempt(
+	ctx context.Context, env workflow.Env, request *v1alpha1.Backup, label archive.Label, movers *volume.Movers, acceptDamage bool,
+) (*Report, error) {
+	spec, rep := request.Spec, &Report{Report: report.New("backup", label.Name)}
+	rep.DryRun = env.DryRun
+	rep.Allow(workflow.Allowed(spec.Allowance)...)
+	rules := func(ctx context.Context, catalog *object.Catalog) (scope.Rules, error) {
+		wanted := env.Selection(spec.Filter, spec.Sets, request.Namespace)
+		if err := workflow.FitToRights(ctx, env.Cluster, &wanted); err != nil {
+			return scope.Rules{}, err
+		}
+		return wanted.Resolve(ctx, selection.InCluster(env.LibraryClient(), catalog))
+	}
+	open := func(ctx context.Context) (*repo.Repository, error) {
+		return env.Repository.Open(ctx, workflow.WriteAccess(env.DryRun))
+	}
+	if spec.Repository.ClaimName != "" {
+		// Opening marks the claim as a repository's, which must come before the claim is read. storeObjects meets any error.
+		_, _ = open(ctx)
+	}
+	var (
+		manifest *archive.Manifest
+		holders  volumeHolders
+		outside  podVolumes
+		claimed  claimedData
+	)
+	ctx, to, err := storeObjects(ctx, open, label, env.DryRun, func(ctx context.Context, store storeFunc) (err error) {
+		emit := func(o *object.Object) error {
+			holders.note(o)
+			outside.note(o)
+			claimed.note(o)
+			rep.AllowAnnotated(o)
+			return store(o)
+		}
+		manifest, err = selectObjects(ctx, env.Cluster, rules, selection.Options{AllowEmpty: spec.AllowEmpty, Emit: emit}, rep)
+		return err
+	})
+	if err != nil {
+		return rep, err
+	}
+	defer to.close()
+	options := take.Options{Snapshots: spec.SnapshotVolumes, DefaultToLive: spec.DefaultVolumesToFsBackup, ClassReader: env.Library}
+	rep.Record(claimed.findings()...)
+	outside.account(rep.Report, options.ObjectsOnly())
+	if manifest.Volumes, err = takeVolumes(ctx, movers, holders.uids, options, to, manifest.Source, rep); err == nil {
+		err = to.commit(ctx, manifest, rep, acceptDamage)
+	}
+	return rep, explainStop(ctx, err)
+}

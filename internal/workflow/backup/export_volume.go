@@ -1,0 +1,170 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+)
+
+// VolumeExport chooses files of one claim, and where they go.
+type VolumeExport struct {
+	// Claim may lack its namespace if only one claim has the name.
+	Claim object.Key
+	// Paths are files, folders or glob patterns within the volume. None means all of it.
+	Paths []string
+	// Folder must be empty or absent. Files keep their paths below it.
+	Folder string
+	DryRun bool
+}
+
+// ExportVolume writes files of a volume into a folder, with their modes, times,
+// links and holes. They belong to the user who runs it.
+func ExportVolume(ctx context.Context, from *archive.Reader, options VolumeExport) (*report.Report, error) {
+	rep := report.New("backup export", from.Info.Name)
+	rep.DryRun = options.DryRun
+	err := exportVolume(ctx, from, options, rep)
+	rep.Finish(err)
+	return rep, err
+}
+
+func exportVolume(ctx context.Context, from *archive.Reader, options VolumeExport, rep *report.Report) error {
+	stored, err := findVolume(from, options.Claim)
+	if err != nil {
+		return err
+	}
+	root, err := from.VolumeRoot(ctx, stored.Key)
+	if err != nil {
+		return err
+	}
+	chosen, err := choose(ctx, from.Repository(), root, options.Paths)
+	if err != nil {
+		return err
+	}
+	showGaps(from, rep, func(gap report.Finding) bool {
+		// A pod's hook may have been meant to make this volume consistent.
+		return gap.Key == stored.Key || gap.Code == report.BackupDamaged || gap.Key.Is(object.Pod) && gap.Key.Namespace == stored.Key.Namespace
+	})
+	if stored.Error != "" && len(from.Manifest.Findings) == 0 { // its lines have no keys
+		rep.Record(report.RecordedGap.On(stored.Key, "the backup has only a part of %s: %s", stored.Key.Short(), stored.Error))
+	}
+	folder, err := openEmpty(options.Folder, options.DryRun)
+	if err != nil {
+		return err
+	}
+	if folder != nil {
+		defer folder.Close()
+	}
+	x := newExtraction(ctx, from.Repository(), folder, rep)
+	defer x.close()
+	err = x.run(ctx, chosen)
+	rep.AddVolume(report.Volume{Key: stored.Key, Files: x.files, Bytes: x.bytes})
+	return err
+}
+
+func findVolume(from *archive.Reader, claim object.Key) (*archive.Volume, error) {
+	var matches []*archive.Volume
+	var names []string
+	for i, v := range from.Manifest.Volumes {
+		names = append(names, v.Key.Namespace+"/"+v.Key.Name)
+		if v.Key.Name == claim.Name && cmp.Or(claim.Namespace, v.Key.Namespace) == v.Key.Namespace {
+			matches = append(matches, &from.Manifest.Volumes[i])
+		}
+	}
+	wanted := path.Join(claim.Namespace, claim.Name)
+	switch {
+	case len(names) == 0:
+		return nil, report.Refusef("backup %q holds no volume data; 'davit backup list' shows which backups do", from.Info.Name)
+	case len(matches) == 0:
+		return nil, report.Refusef("backup %q has no claim %s%s", from.Info.Name, wanted,
+			cmp.Or(report.DidYouMean(wanted, names), "; it has "+report.Some(names, 10)))
+	case len(matches) > 1:
+		return nil, report.Refusef("several claims are named %s; give its namespace too, as in %s/%[1]s", wanted, matches[0].Key.Namespace)
+	case !matches[0].Stored:
+		return nil, report.Refusef("backup %q holds no data of claim %s (%s); try another backup",
+			from.Info.Name, wanted, cmp.Or(matches[0].Error, matches[0].Reason))
+	}
+	return matches[0], nil
+}
+
+// located is an entry of a volume, at its slash-separated path.
+type located struct {
+	path string
+	node repo.Node
+}
+
+// choose finds what the patterns name. No result lies within another.
+func choose(ctx context.Context, r *repo.Repository, root repo.Node, patterns []string) ([]located, error) {
+	if len(patterns) == 0 {
+		patterns = []string{"."}
+	}
+	found := map[string]repo.Node{}
+	for _, pattern := range patterns {
+		clean := path.Clean(strings.TrimLeft(pattern, "/"))
+		if !fs.ValidPath(strings.ToValidUTF8(clean, "_")) {
+			return nil, report.Refusef("%q leads out of the volume; give a path from the volume's own root", pattern)
+		}
+		matches := []located{{".", root}}
+		for element := range strings.SplitSeq(clean, "/") {
+			var err error
+			if matches, err = descend(ctx, r, matches, element); err != nil {
+				return nil, err
+			}
+		}
+		for _, match := range matches {
+			found[match.path] = match.node
+		}
+	}
+	var chosen []located
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		covered := false
+		for parent := name; parent != "." && !covered; {
+			parent = path.Dir(parent)
+			_, covered = found[parent]
+		}
+		if !covered {
+			chosen = append(chosen, located{name, found[name]})
+		}
+	}
+	return chosen, nil
+}
+
+// descend returns the entries of dirs that one element of a pattern matches. It follows no link.
+func descend(ctx context.Context, r *repo.Repository, dirs []located, element string) ([]located, error) {
+	if element == "." {
+		return dirs, nil
+	}
+	var matches []located
+	var names []string
+	for _, dir := range dirs {
+		if dir.node.Type != repo.NodeDir {
+			continue
+		}
+		tree, err := r.LoadTree(ctx, dir.node.Subtree)
+		if err != nil {
+			return nil, err
+		}
+		for _, node := range tree {
+			names = append(names, node.Name)
+			if matched, _ := path.Match(element, node.Name); matched || node.Name == element {
+				matches = append(matches, located{path.Join(dir.path, node.Name), node})
+			}
+		}
+	}
+	if len(matches) > 0 {
+		return matches, nil
+	}
+	hint := "; links are not followed, and paths begin at the volume's root, not at where a pod mounts it"
+	if len(names) > 0 {
+		hint = cmp.Or(report.DidYouMean(element, names), "; that folder has "+report.Some(names, 10))
+	}
+	return nil, report.Refusef("the volume has no %q%s", path.Join(dirs[0].path, element), hint)
+}

@@ -1,0 +1,99 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/objects/selection"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/take"
+	"davit.dev/davit/internal/volumes/volume"
+)
+
+// UndoOptions name what another workflow is about to overwrite or delete.
+type UndoOptions struct {
+	// Keys are taken as they are, with no related objects. Those that do not exist are passed over.
+	Keys []object.Key
+	// Claims are taken with their data.
+	Claims []object.Key
+	// AheadOf are claims whose undo backup follows once the pods among Keys are deleted. That one has those pods too.
+	AheadOf []object.Key
+	// Movers default to those of the zero settings. Whoever made them closes them.
+	Movers *volume.Movers
+}
+
+// Undo takes a backup in the undo series and returns its name. Unless all of it
+// can be taken and read back from the store, it fails, and the caller must destroy nothing.
+func Undo(ctx context.Context, client *cluster.Client, r *repo.Repository, options UndoOptions) (string, error) {
+	// The caller may have made changes, so here a conflicting lock is a failure and no refusal.
+	ctx, unlock, err := r.Lock(ctx, repo.Shared)
+	if err != nil {
+		return "", fmt.Errorf("take the undo backup: %w", err)
+	}
+	defer unlock()
+	if options.Movers == nil {
+		options.Movers = volume.NewMovers(client, volume.Settings{})
+		defer options.Movers.Close()
+	}
+	label := archive.Label{Name: archive.GenerateName("undo", time.Now()), Series: archive.Undo}
+	rep, err := untilSound(ctx, func(bool) (*Report, error) { return attemptUndo(ctx, client, r, label, options) })
+	if err == nil { // All else was read back before the snapshot was written.
+		_, err = r.Snapshot(ctx, rep.Snapshot)
+	}
+	if err == nil {
+		err = noteEnded(ctx, client, options.AheadOf, rep.Name)
+	}
+	if err != nil {
+		return "", fmt.Errorf("take the undo backup: %w", err)
+	}
+	return rep.Name, nil
+}
+
+// attemptUndo accepts no gap and no damage, whatever objects allow, in what is about to be the only copy.
+func attemptUndo(ctx context.Context, client *cluster.Client, r *repo.Repository, label archive.Label, options UndoOptions) (*Report, error) {
+	rep := &Report{Report: report.New("backup", label.Name)}
+	open := func(context.Context) (*repo.Repository, error) { return r, nil }
+	rules := func(context.Context, *object.Catalog) (scope.Rules, error) {
+		// Rules without keys would select everything, so the list is never nil.
+		return scope.Rules{Keys: append([]object.Key{}, slices.Concat(options.Keys, options.Claims)...)}, nil
+	}
+	var manifest *archive.Manifest
+	var holders volumeHolders
+	var mu sync.Mutex
+	var claims []*object.Object
+	ctx, to, err := storeObjects(ctx, open, label, false, func(ctx context.Context, store storeFunc) (err error) {
+		emit := func(o *object.Object) error {
+			if slices.Contains(options.Claims, o.Key) {
+				holders.note(o)
+				mu.Lock()
+				claims = append(claims, o)
+				mu.Unlock()
+			}
+			return store(o)
+		}
+		if manifest, err = selectObjects(ctx, client, rules, selection.Options{Emit: emit}, rep); err != nil {
+			return err
+		}
+		return storeEndedPods(ctx, r, claims, manifest, store)
+	})
+	if err != nil {
+		return rep, err
+	}
+	defer to.close()
+	if manifest.Volumes, err = takeVolumes(ctx, options.Movers, holders.uids, take.Options{Undo: true}, to, manifest.Source, rep); err != nil {
+		return rep, explainStop(ctx, err)
+	}
+	if len(rep.Errors) > 0 {
+		return rep, fmt.Errorf("it would be incomplete: %s", strings.Join(rep.Errors, "; "))
+	}
+	return rep, explainStop(ctx, to.commit(ctx, manifest, rep, false))
+}

@@ -1,0 +1,147 @@
+// Package workflow holds what the workflows below it share: the environment that
+// a request runs in, and the reading of the fields that several kinds have.
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/input/compat/mtc"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/rewrite"
+	"davit.dev/davit/internal/objects/selection"
+	"davit.dev/davit/internal/store/repo"
+)
+
+// Env is all that differs between those who run a request: whose rights count,
+// where things are kept, and who is told and asked.
+type Env struct {
+	// Cluster has the rights of whoever made the request.
+	Cluster *cluster.Client
+	// Library, if set, reads what the cluster offers to all, such as ResourceSets, with wider rights.
+	Library *cluster.Client
+	// ClusterAlias stands for Cluster, if the caller knows it and its user may not read its ID.
+	ClusterAlias string
+	// Destination connects to a migration's other cluster.
+	Destination func(context.Context) (*cluster.Client, error)
+
+	// Repository has the backups.
+	Repository *Repository
+	// RecordNamespace keeps the records of migrations or apps. Each workflow has a default.
+	RecordNamespace string
+	// MoverImage serves where the request names none, and no earlier step has.
+	MoverImage string
+	// Files is what came beside the request.
+	Files Files
+
+	// DryRun plans, and changes nothing.
+	DryRun bool
+	// Ask, if set, asks a person for a consent that the request does not give.
+	Ask report.Consent
+	// Progress, if set, gets news of the work.
+	Progress report.Progress
+
+	// RunID, if set, is the same for every attempt at a run, and tells its work from that of others.
+	RunID string
+	// Checkpoint, if set, stores the request's status, for the next attempt to find.
+	Checkpoint func(context.Context) error
+}
+
+// Files are what a user's machine adds to a request, and no field can hold.
+type Files struct {
+	// Selection has ResourceSets and Relations, and what there is to say of the selection.
+	Selection selection.Request
+	// Patches follow those of a Restore.
+	Patches []rewrite.Patch
+	// Volumes are a MigPlan's choices for claims.
+	Volumes []mtc.Volume
+	// Stdin has the manifests of a Sync whose path is "-".
+	Stdin io.Reader
+	// Findings came up while the files were read.
+	Findings report.Findings
+}
+
+// LibraryClient returns the client that reads what the cluster offers to all.
+func (e Env) LibraryClient() *cluster.Client { return cmp.Or(e.Library, e.Cluster) }
+
+// SaveStatus calls Checkpoint, if there is one.
+func (e Env) SaveStatus(ctx context.Context) error {
+	if e.Checkpoint == nil {
+		return nil
+	}
+	return e.Checkpoint(ctx)
+}
+
+// Consent returns what a workflow calls before a step that needs the user's
+// word. confirmed is the request's own answer.
+func (e Env) Consent(confirmed bool) report.Consent {
+	return func(concern string) error {
+		switch {
+		case confirmed:
+			return nil
+		case e.Ask != nil:
+			return e.Ask(concern)
+		}
+		return report.Refusef("%s; set %s if that is what you want", concern, report.Setting("confirm"))
+	}
+}
+
+// Access says what opening a repository does about an empty location.
+type Access int
+
+const (
+	// Existing refuses it.
+	Existing Access = iota
+	// Create makes a repository there.
+	Create
+	// IfExists gives nil, and asks for no password. It is for the dry run of what would create one.
+	IfExists
+)
+
+// WriteAccess is that of a command that writes a backup.
+func WriteAccess(dryRun bool) Access {
+	if dryRun {
+		return IfExists
+	}
+	return Create
+}
+
+// Repository opens a run's repository when it is first needed, and only once,
+// since deriving its key takes a while. It is for one goroutine at a time.
+type Repository struct {
+	open   func(context.Context, Access) (*repo.Repository, error)
+	opened *repo.Repository
+	err    error
+}
+
+// NewRepository does not call open yet.
+func NewRepository(open func(context.Context, Access) (*repo.Repository, error)) *Repository {
+	return &Repository{open: open}
+}
+
+// Open returns the repository.
+func (r *Repository) Open(ctx context.Context, access Access) (*repo.Repository, error) {
+	if r.opened == nil && r.err == nil {
+		r.opened, r.err = r.open(ctx, access)
+	}
+	return r.opened, r.err
+}
+
+// Opened returns nil if the run has not needed the repository.
+func (r *Repository) Opened() *repo.Repository { return r.opened }
+
+// Duration reads a field of a request that has been checked. Zero stands for fallback.
+func Duration(field v1alpha1.Duration, fallback time.Duration) time.Duration {
+	d, _ := field.Or(0)
+	return cmp.Or(d, fallback)
+}
+
+// Allowed reads the codes of a request that has been checked.
+func Allowed(allowance v1alpha1.Allowance) []report.Code {
+	codes, _ := report.ParseCodes(allowance.Allow...)
+	return codes
+}

@@ -1,0 +1,18 @@
+package workflow
+
+import (
+	"cmp"
+	"strings"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/volumes/volume"
+)
+
+// MoverSettings returns a request's settings for movers, with the environment's image where it names none.
+func (e Env) MoverSettings(m v1alpha1.Movers) volume.Settings {
+	m.MoverImage = cmp.Or(strings.TrimSpace(m.MoverImage), e.MoverImage)
+	return volume.Settings(m)
+}
+
+// CheckMovers refuses settings that no pod could have.
+func CheckMovers(m v1alpha1.Movers) error { return volume.Settings(m).Validate() }

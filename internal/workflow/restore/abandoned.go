@@ -1,0 +1,93 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/kube/lease"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/restore/target"
+	"davit.dev/davit/internal/workflow/restore/writers"
+)
+
+// Abandon starts the workloads that a killed attempt has stopped, if their
+// volumes are whole and they are owed no init hook.
+// It gives a report only with an error, which names those that stay stopped.
+func Abandon(ctx context.Context, env workflow.Env, request *v1alpha1.Restore) (*report.Report, error) {
+	if request.Status.BackupName == "" {
+		return nil, nil
+	}
+	result := report.New("restore", request.Status.BackupName)
+	var errs []error
+	for _, namespace := range targetNamespaces(request) {
+		stopped, err := resumeAbandoned(ctx, env, result.Name, namespace)
+		result.Record(stopped...)
+		errs = append(errs, err)
+	}
+	if len(result.Findings) > 0 {
+		errs = append(errs, errors.New(report.Some(result.Findings.Lines(), 3)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return result, err
+	}
+	return nil, nil
+}
+
+// targetNamespaces returns those that a request can write to, or "" alone for any.
+func targetNamespaces(request *v1alpha1.Restore) (namespaces []string) {
+	filter := selectionOf(workflow.Env{}, request).Filter
+	if !filter.NamesItsNamespaces() {
+		return []string{""}
+	}
+	for _, name := range filter.IncludeNamespaces {
+		namespaces = append(namespaces, cmp.Or(request.Spec.NamespaceMappings[name], name))
+	}
+	return namespaces
+}
+
+// resumeAbandoned returns a finding for each workload of a namespace, or of all for "", that stays stopped.
+func resumeAbandoned(ctx context.Context, env workflow.Env, restored, namespace string) (report.Findings, error) {
+	client := env.Cluster
+	catalog, err := client.Discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, stopped, err := quiesce.FindStopped(ctx, client, catalog, writers.Holder(env.RunID), namespace)
+	if err != nil || len(stopped) == 0 {
+		return nil, err
+	}
+	remains := writers.Remains{Backup: restored, Stopped: stopped, Busy: map[object.Key]string{}}
+	// The leases come first, since a live restore relies on what a dead one has stopped.
+	var held leases
+	defer held.release()
+	for _, key := range remains.Worked() {
+		err := held.take(ctx, client, lease.Request{Subjects: subjectsOf(key), Purpose: "the end of a cancelled restore"})
+		if busy, ok := errors.AsType[*lease.BusyError](err); ok && isRestore(busy.Holder) {
+			remains.Busy[key] = busy.Error()
+		} else if !ok && err != nil && !errors.Is(err, lease.ErrNoNamespace) {
+			return nil, err
+		}
+	}
+	if remains.Claims, err = client.ListAll(ctx, cluster.Claims.Resource, cluster.ListOptions{Namespace: namespace}); err != nil {
+		return nil, fmt.Errorf("list claims: %w", err)
+	}
+	findings := remains.Unsafe()
+	finder := writers.Finder{Target: target.Cluster{Client: client, Served: catalog, Catalog: catalog}, RunID: env.RunID}
+	p.Workloads = slices.DeleteFunc(p.Workloads, func(w quiesce.Workload) bool {
+		if slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Key == w.Key }) {
+			return true
+		}
+		elsewhere := finder.Awaits(ctx, w.Seen, nil)
+		findings = append(findings, elsewhere...)
+		return len(elsewhere) > 0
+	})
+	return findings, p.Resume(held.guard(ctx))
+}

@@ -1,0 +1,153 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/inert"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/restore/adopt"
+	"davit.dev/davit/internal/workflow/restore/claims"
+	"davit.dev/davit/internal/workflow/restore/copies"
+	"davit.dev/davit/internal/workflow/restore/draft"
+	"davit.dev/davit/internal/workflow/restore/revisions"
+	"davit.dev/davit/internal/workflow/restore/services"
+	"davit.dev/davit/internal/workflow/restore/startup"
+)
+
+// readRoute finds out whether the restore lands beside its original.
+func (p planner) readRoute(ctx context.Context, identity cluster.Identity) draft.Route {
+	route := draft.Route{
+		Mappings: p.order.mappings, Relations: p.source.Relations, Catalog: p.target.Catalog, SameCluster: identity.Same(p.source.Cluster),
+		Move: p.order.move, LeaveChosen: plan.Policy(p.order.spec.ExistingResourcePolicy) == plan.Leave, SomeNamespaces: true,
+	}
+	if stored := p.source.backup; stored != nil {
+		route.SomeNamespaces = len(p.order.filter.IncludeNamespaces)+len(stored.Manifest.Selection.Filter.IncludeNamespaces) > 0
+		route.Secrets = draft.ReadRepositorySecrets(ctx, p.target, stored.Repository().Location())
+	}
+	route.Mappings.Cloned, route.Mappings.Catalog = map[string]bool{}, p.target.Catalog
+	for from, to := range route.Mappings.NamespaceMappings {
+		// An original that cannot be read may well exist.
+		original, err := cluster.Namespaces.Get(ctx, p.target.Client, "", from)
+		if from == to || apierrors.IsNotFound(err) || err == nil && original.DeletionTimestamp != nil {
+			continue
+		}
+		if route.Clone = true; !route.Move {
+			route.Mappings.Cloned[from] = true
+		}
+	}
+	return route
+}
+
+// makeDraft does all that needs no lease, and takes over the backup's gaps.
+func (p planner) makeDraft(ctx context.Context, identity cluster.Identity) (*draft.Draft, error) {
+	input := draft.Input{
+		Objects: p.source.Objects, Catalog: p.source.Catalog, Namespaces: p.source.Namespaces,
+		Definitions: draft.ReadDefinitions(ctx, p.target, p.source.Objects),
+		Policy:      p.order.policy(), Update: p.order.update, Undoes: p.undoes(),
+	}
+	for from := range p.order.mappings.NamespaceMappings {
+		if p.source.backup != nil && p.source.backup.Manifest.Has(object.NamespaceKey(from)) {
+			input.Unselected = append(input.Unselected, from)
+		}
+	}
+	d, findings, err := draft.Make(p.readRoute(ctx, identity), input)
+	if p.report.Record(findings...); err != nil {
+		return nil, err
+	}
+	p.report.Record(d.Skip(p.target.Read(ctx, d.Referents()))...)
+	for _, it := range d.Items {
+		if it.Object != nil {
+			p.report.AllowAnnotated(it.Object)
+		}
+	}
+	for _, gap := range p.source.gaps {
+		p.report.Record(gap.inherited(p.source.backup.Info.Name, d.Mappings))
+	}
+	return d, nil
+}
+
+// adapted is a draft that fits its target, with what is left to do for some of its kinds.
+type adapted struct {
+	draft     *draft.Draft
+	workloads []*startup.Workload
+	claims    claims.List
+	adoptions []adopt.Adoption
+}
+
+// adapt fits each kind to the target. Copies come first, since a held Job gets no pods,
+// and pods come before revisions and claims, since a pod that is restored itself changes both.
+func (p planner) adapt(ctx context.Context, d *draft.Draft, identity cluster.Identity) (a adapted, err error) {
+	a.draft = d
+	if err := p.holdCopies(ctx, d, identity); err != nil {
+		return a, err
+	}
+	var findings report.Findings
+	if p.source.backup != nil {
+		finder := startup.Finder{Draft: d, Backup: p.backup(), Undoes: p.undoes(), Timeout: p.order.timeout(), View: startup.ViewOf(ctx, p.target)}
+		a.workloads, findings, err = finder.Find()
+		if p.report.Record(findings...); err != nil {
+			return a, err
+		}
+	}
+	if err := revisions.Keep(d, revisions.TargetOf(ctx, p.target), p.source.backup != nil && !p.order.skipsData()); err != nil {
+		return a, err
+	}
+	findings, err = services.Yield(d, services.Read(ctx, p.target.Client, d))
+	if p.report.Record(findings...); err != nil {
+		return a, err
+	}
+	if a.claims, err = p.bindClaims(ctx, d); err != nil {
+		return a, err
+	}
+	resources, err := adopt.Read(ctx, p.target, d)
+	if err != nil {
+		return a, err
+	}
+	bound, err := adopt.Bind(d, resources)
+	p.report.Record(bound.Findings...)
+	a.adoptions = bound.Adoptions
+	return a, err
+}
+
+func (p planner) holdCopies(ctx context.Context, d *draft.Draft, identity cluster.Identity) error {
+	activate, _ := inert.ParseClasses(p.order.spec.Activate) // Check has seen them.
+	rules := copies.Rules{
+		Cloned: d.Mappings.Cloned, Move: d.Move, Activate: activate, Now: time.Now(),
+		SourceID: string(p.source.Cluster.UID), TargetAlias: cmp.Or(archive.ClusterAlias(string(identity.UID)), p.order.env.ClusterAlias),
+	}
+	if p.source.backup != nil {
+		rules.SourceID = cmp.Or(rules.SourceID, p.source.backup.Info.ClusterID)
+	}
+	found, records := rules.Find(d.Items), rules.Records(d.Items)
+	live := p.target.Read(ctx, draft.Keys(slices.Concat(found, records)))
+	findings, err := rules.Hold(found, live)
+	if p.report.Record(findings...); err != nil {
+		return err
+	}
+	return rules.HoldReleases(d, records, live)
+}
+
+func (p planner) bindClaims(ctx context.Context, d *draft.Draft) (claims.List, error) {
+	storage, err := claims.ReadStorage(ctx, p.target, d)
+	if err != nil {
+		return nil, err
+	}
+	for _, live := range storage.Claims {
+		p.report.AllowAnnotated(live)
+	}
+	all, findings, err := claims.Bind(claims.Binding{
+		Draft: d, Backup: p.backup(), Storage: storage, Allows: p.report.Allows,
+		Footprint: func(c *claims.Claim) int64 { return claims.Footprint(ctx, p.source.backup, c) },
+	})
+	p.report.Record(findings...)
+	return all, err
+}

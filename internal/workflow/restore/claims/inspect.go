@@ -1,0 +1,82 @@
+package claims
+
+import (
+	"context"
+	"errors"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/workflow/restore/target"
+)
+
+// Inspector looks at existing volumes, and changes none.
+type Inspector struct {
+	Target target.Cluster
+	// Backup and Movers may be nil if no claim has data.
+	Backup *archive.Reader
+	Movers *volume.Movers
+	Report *report.Report
+	Policy plan.Policy
+	// LeaveChosen is as in draft.Route. A dry run starts no mover.
+	LeaveChosen, DryRun bool
+	// Flaws has, by a claim's key in the backup, the gaps that may have left its data partial or torn.
+	Flaws map[object.Key]report.Findings
+}
+
+// Decide sets the Decision of each claim. Its error is a refusal.
+func (in Inspector) Decide(ctx context.Context, all List, p *plan.Plan) error {
+	cluster.ForEach(in.Target.Client, all, func(c *Claim) {
+		var findings report.Findings
+		c.Decision, findings = c.decide(in.read(ctx, c, p.Step(c.Key)))
+		in.Report.Record(findings...)
+	})
+	return all.Refusal()
+}
+
+func (in Inspector) read(ctx context.Context, c *Claim, s *plan.Step) facts {
+	f := facts{
+		policy: in.Policy, leaveChosen: in.LeaveChosen, dryRun: in.DryRun, step: s, halfWritten: in.Target.HalfWritten(ctx, c.Live),
+		flaws: in.Flaws[c.Source.Key], allows: in.Report.Allows, footprint: func() int64 { return Footprint(ctx, in.Backup, c) },
+	}
+	if c.Data != nil {
+		f.backup = in.Backup.Info.Name
+	}
+	if c.needsComparison(f) {
+		var stored volume.Target
+		if stored, f.compareErr = c.stored(ctx, in.Backup); f.compareErr == nil {
+			f.compared, f.compareErr = in.Movers.Compare(ctx, in.Backup.Repository(), c.Key.Namespace, stored)
+		}
+	}
+	return f
+}
+
+// stored returns the claim's data as a mover takes it.
+func (c *Claim) stored(ctx context.Context, from *archive.Reader) (volume.Target, error) {
+	root, err := from.VolumeRoot(ctx, c.Source.Key)
+	return volume.Target{Name: c.Key.Name, Root: root, Record: c.Data.Record, Overwrite: c.Decision.Fate == Overwrite}, err
+}
+
+// Verify reads all the data that is to take the place of other data, while the workloads still run.
+// On a claim that is half written already, the user may accept what is left of it.
+func (in Inspector) Verify(ctx context.Context, all List) error {
+	var keys []object.Key
+	for _, c := range all {
+		if c.Decision.Destroys && (!c.Decision.HalfWritten || !in.Report.Allows(report.VolumeNotRestored, c.Key)) {
+			keys = append(keys, c.Source.Key)
+		}
+	}
+	if len(keys) == 0 || in.DryRun {
+		return nil
+	}
+	err := in.Backup.ReadBack(ctx, keys...)
+	if errors.Is(err, repo.ErrDamaged) {
+		return report.Refusef("%w; nothing was overwritten. Restore another backup, or restore what is left of this one with %s, "+
+			"into new claims or those that it has half written", err, report.Setting("allow").To(string(report.VolumeNotRestored)))
+	}
+	return err
+}

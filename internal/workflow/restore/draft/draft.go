@@ -1,0 +1,128 @@
+// Package draft turns the objects of a restore's source into those that its
+// target is to get: cleaned, mapped, patched, and some of them skipped.
+//
+// The packages beside it each adapt some kinds of the draft to the target, and
+// the planner then compares it with what is there.
+package draft
+
+import (
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/relation"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/inert"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/internal/objects/rewrite"
+)
+
+// Route is where a restore comes from and goes to.
+type Route struct {
+	Mappings  rewrite.Mappings
+	Relations *relation.Table
+	// Catalog is what the target will serve.
+	Catalog     *object.Catalog
+	SameCluster bool
+	// Clone is set when a namespace is restored under another name beside the original.
+	Clone bool
+	// Move says that the app leaves its source for good.
+	Move bool
+	// SomeNamespaces is set unless the restore is of a whole cluster.
+	SomeNamespaces bool
+	// LeaveChosen is set when the user spelt out the policy none, so that what it leaves is no gap.
+	LeaveChosen bool
+	Secrets     RepositorySecrets
+}
+
+// Allows reports whether the user accepts the findings of a code on an object.
+type Allows func(report.Code, object.Key) bool
+
+// Draft is all the objects of a restore.
+type Draft struct {
+	Route
+	Items []*Item
+	byKey map[object.Key]*Item
+}
+
+// Item is one object of the source on its way into the target.
+type Item struct {
+	// Key is the object's key in the target.
+	Key    object.Key
+	Source *object.Object
+	// Desired has no Object if the object is never restored.
+	plan.Desired
+	// Skip says why the object is not restored, if it is not.
+	Skip string
+	// Held is what a copy does not get of its original.
+	Held inert.Held
+	// Patched names the patches that apply to it.
+	Patched []string
+}
+
+// Item returns the item with a key in the target, or nil.
+func (d *Draft) Item(key object.Key) *Item { return d.byKey[key] }
+
+// Restored returns the items of a kind that are not skipped.
+func (d *Draft) Restored(kind schema.GroupKind) (items []*Item) {
+	for _, it := range d.Items {
+		if it.Skip == "" && it.Key.Is(kind) {
+			items = append(items, it)
+		}
+	}
+	return items
+}
+
+// Desired returns what to plan for.
+func (d *Draft) Desired() (desired []plan.Desired) {
+	for _, it := range d.Items {
+		if it.Skip == "" {
+			desired = append(desired, it.Desired)
+		}
+	}
+	return desired
+}
+
+// Keys returns the keys of items.
+func Keys(items []*Item) []object.Key {
+	keys := make([]object.Key, len(items))
+	for i, it := range items {
+		keys[i] = it.Key
+	}
+	return keys
+}
+
+// Edit changes the object that is to be restored.
+func (it *Item) Edit(change func(u *unstructured.Unstructured)) (err error) {
+	it.Object, err = it.Object.Edit(func(u *unstructured.Unstructured) error {
+		change(u)
+		return nil
+	})
+	return err
+}
+
+// Annotate sets an annotation of the object that is to be restored.
+func (it *Item) Annotate(name, value string) error {
+	return it.Edit(func(u *unstructured.Unstructured) {
+		_ = unstructured.SetNestedField(u.Object, value, "metadata", "annotations", name) // Both are maps.
+	})
+}
+
+// IsEphemeral reports whether it is a claim that belongs to a pod, and so is accounted for with that.
+func (it *Item) IsEphemeral() bool {
+	owner := it.Source.Controller()
+	return it.Key.Is(object.PersistentVolumeClaim) && owner != nil && object.OwnerKind(*owner) == object.Pod
+}
+
+// IsHeldJob reports whether a workload gets no pods until the user resumes it.
+func (it *Item) IsHeldJob() bool { return it != nil && len(it.Held[inert.Jobs]) > 0 }
+
+// Clean returns an object of the source as a user would give it to a cluster.
+func Clean(stored *object.Object) (*object.Object, error) {
+	o, err := quiesce.Original(stored)
+	if err != nil {
+		return nil, err
+	}
+	return rewrite.Clean(o)
+}

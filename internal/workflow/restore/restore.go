@@ -1,0 +1,155 @@
+// Package restore puts objects that one cluster held, and the data of their
+// claims, into a cluster that may be empty, occupied, or the same one.
+//
+// Prepare reads and decides, and Apply acts. This package puts the steps in order,
+// under their leases and behind an undo backup; the packages below it hold the decisions.
+package restore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/relation"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/objects/apply"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/objects/rewrite"
+	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/restore/adopt"
+	"davit.dev/davit/internal/workflow/restore/claims"
+	"davit.dev/davit/internal/workflow/restore/startup"
+	"davit.dev/davit/internal/workflow/restore/target"
+	"davit.dev/davit/internal/workflow/restore/writers"
+)
+
+// DefaultTimeout is how long workloads get to become ready.
+const DefaultTimeout = 10 * time.Minute
+
+// Source is what to restore.
+type Source struct {
+	// Objects are as their API server sent them.
+	Objects []*object.Object
+	// Cluster is where they came from, and Catalog, if set, what it served.
+	Cluster   cluster.Identity
+	Catalog   *object.Catalog
+	Relations *relation.Table
+	// Namespaces describe those whose own objects are not among Objects.
+	Namespaces []scope.Namespace
+
+	// backup, if set, has the data of the claims, and gaps are those of its gaps that touch Objects.
+	backup *archive.Reader
+	gaps   []backupGap
+}
+
+// Options say how another workflow restores objects that come from no backup.
+type Options struct {
+	Mappings rewrite.Mappings
+	// Policy defaults to plan.Leave, and then each thing that is left different is a gap.
+	Policy plan.Policy
+	// Update names objects, by their keys in the target, that are updated whatever Policy says.
+	Update map[object.Key]bool
+	// Move says that the app leaves its source for good, so that its claims keep
+	// their buckets and databases under any name, and nothing is held as a copy.
+	Move bool
+	// DryRun has the server check every write.
+	DryRun bool
+	// Timeout bounds Wait.
+	Timeout time.Duration
+}
+
+// Restore is one restore, planned and ready to be carried out.
+type Restore struct {
+	// Plan is keyed by the names in the target.
+	Plan *plan.Plan
+
+	target target.Cluster
+	report *report.Report
+	order  order
+	// backup is the name of the one that is restored, or "".
+	backup string
+	locks  *locks
+	adapted
+	writers *writers.Writers
+	pods    startup.Work
+	undo    *undo
+	// started are the workloads that Apply has started again.
+	started []object.Key
+}
+
+// Apply carries the plan out. An object that fails is a gap in the report; the
+// error is for what stopped the whole.
+func (r *Restore) Apply(ctx context.Context) error {
+	defer r.locks.release()
+	err := r.write(r.locks.guard(ctx))
+	// Whoever has the claims by now relies on their workloads staying stopped.
+	if lost := r.locks.check(ctx); lost != nil {
+		return lost
+	}
+	ctx = r.locks.guard(ctx)
+	started, stopped, resumeErr := r.writers.Resume(ctx, r.target,
+		writers.Outcome{Plan: r.Plan, Claims: r.claims, AwaitingInit: r.pods.AwaitingInit()})
+	r.started = started
+	r.report.Record(stopped...)
+	if err := errors.Join(err, resumeErr); err != nil {
+		return err
+	}
+	r.pods.Finish(ctx, started)
+	r.report.Record(adopt.Verify(ctx, r.target.Client, r.adoptions, r.order.retryTimeout())...)
+	if len(r.writers.Grounded) > 0 {
+		return nil // Another attempt has work left, and needs the name of the undo backup.
+	}
+	return r.undo.forget(ctx, r.claims.Where((*claims.Claim).Unfinished).Keys())
+}
+
+// write is the part of Apply during which workloads are stopped.
+func (r *Restore) write(ctx context.Context) error {
+	if r.backup != "" {
+		if err := claims.ReleaseAccepted(ctx, r.target, r.claims, r.backup); err != nil {
+			return err
+		}
+	}
+	if err := r.undo.savePods(ctx, r.writers.Bare); err != nil {
+		return err
+	}
+	if err := r.writers.Stop(ctx); err != nil {
+		return err
+	}
+	overwritten := r.claims.Where(func(c *claims.Claim) bool { return c.Decision.Fate == claims.Overwrite }).Keys()
+	return apply.Run(ctx, r.Plan, apply.Options{
+		BeforeDestroy: func(ctx context.Context, loss plan.Loss) error {
+			return r.undo.take(ctx, backup.UndoOptions{Keys: loss.Keys(), Claims: append(loss.Claims(), overwritten...)}, &r.locks.doomed)
+		},
+		RetryTimeout: r.order.retryTimeout(),
+	})
+}
+
+// Wait returns once the workloads that were restored or started again are ready. Each that is not in time is a gap.
+func (r *Restore) Wait(ctx context.Context) error {
+	workloads := slices.DeleteFunc(apply.Workloads(r.Plan), func(key object.Key) bool {
+		return r.Plan.Step(key).Action == report.Hold || r.draft.Item(key).IsHeldJob() || slices.Contains(r.writers.Held, key)
+	})
+	workloads = append(workloads, r.started...)
+	slices.SortFunc(workloads, object.Key.Compare)
+	unready, err := apply.AwaitReady(ctx, r.target.Client, r.target.Catalog, slices.Compact(workloads), r.order.timeout())
+	r.report.Record(unready...)
+	return err
+}
+
+// Account adds every object and volume to the report, as planned or as carried out.
+func (r *Restore) Account() {
+	r.Plan.Report(r.report)
+	for _, it := range r.draft.Items {
+		if it.Skip != "" {
+			r.report.Add(report.Item{Key: it.Key, Action: report.Skip, Reason: it.Skip})
+		}
+	}
+	for _, c := range r.claims {
+		r.report.AddVolume(c.Account(r.order.env.DryRun))
+	}
+}

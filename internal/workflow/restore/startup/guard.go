@@ -1,0 +1,62 @@
+package startup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/volumes/usage"
+	"davit.dev/davit/internal/workflow/restore/target"
+)
+
+// GuardEmptyDirs refuses to end a pod whose emptyDir is worth a backup, since no undo backup holds that. It
+// goes by the live pods, of which the backup may know nothing. stopped are the workloads that the restore stops.
+func GuardEmptyDirs(ctx context.Context, t target.Cluster, p *plan.Plan, stopped []object.Key, rep *report.Report) error {
+	for namespace, workloads := range losingPods(p, stopped) {
+		pods, err := cluster.Pods.List(ctx, t.Client, cluster.ListOptions{Namespace: namespace, FieldSelector: "status.phase=Running"})
+		if err != nil && !apierrors.IsForbidden(err) {
+			return fmt.Errorf("list the pods of namespace %s: %w", namespace, err)
+		}
+		for _, pod := range pods {
+			names := usage.OfPod(pod).OptedInEmptyDirs()
+			i := slices.IndexFunc(workloads, func(key object.Key) bool { return runs(key, pod) })
+			if len(names) == 0 || i < 0 || pod.DeletionTimestamp != nil {
+				continue
+			}
+			if live := t.Get(ctx, workloads[i]); live != nil {
+				rep.AllowAnnotated(live)
+			}
+			if !rep.Allows(report.PodVolumeNotRestored, workloads[i]) {
+				return report.Refusef("the restore would end pod %s/%s, and with it the only copy of its emptyDir %s; "+
+					"back that up, delete %s and restore again, or give %s to lose it",
+					pod.Namespace, pod.Name, names[0], workloads[i].Short(),
+					report.Setting("allow").To(string(report.PodVolumeNotRestored)))
+			}
+		}
+	}
+	return nil
+}
+
+// losingPods returns, by namespace, the pods and workloads that the restore stops, rolls, shrinks or deletes.
+func losingPods(p *plan.Plan, stopped []object.Key) map[string][]object.Key {
+	keys := append(p.Loss().Deleted, stopped...)
+	for _, s := range p.Steps {
+		if s.Action == report.Update && s.Err == nil && s.Workload &&
+			(rollsOut(s) || s.Desired.Object.Get("spec.replicas").Int() < s.Live.Get("spec.replicas").Int()) {
+			keys = append(keys, s.Key)
+		}
+	}
+	losing := map[string][]object.Key{}
+	for _, key := range keys {
+		if key.Is(object.Pod) || slices.Contains(podMakers, key.GroupKind()) {
+			losing[key.Namespace] = append(losing[key.Namespace], key)
+		}
+	}
+	return losing
+}

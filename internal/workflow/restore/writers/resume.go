@@ -1,0 +1,110 @@
+package writers
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/internal/workflow/restore/claims"
+	"davit.dev/davit/internal/workflow/restore/mark"
+	"davit.dev/davit/internal/workflow/restore/target"
+)
+
+// Outcome is what a restore has done while the writers were stopped.
+type Outcome struct {
+	Plan   *plan.Plan
+	Claims claims.List
+	// AwaitingInit are the workloads whose init hook has yet to succeed.
+	AwaitingInit []object.Key
+}
+
+// Resume returns the workloads that it has started, and a finding for each that stays stopped.
+func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (started []object.Key, findings report.Findings, _ error) {
+	// A request that failed or was interrupted may have landed all the same.
+	live := func(key object.Key) *object.Object {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		return t.Get(ctx, key)
+	}
+	broken := sets.New[string]()
+	for _, c := range done.Claims {
+		if isBroken(c, done.Plan.Step(c.Key), live, w.wereHeldFor) {
+			broken.Insert(c.Key.Namespace)
+		}
+	}
+	deleted := done.Plan.Loss().Deleted
+	var errs []error
+	resume := func(p *quiesce.Plan, whole bool) {
+		p.Workloads = slices.DeleteFunc(p.Workloads, func(workload quiesce.Workload) bool {
+			key := workload.Key
+			if slices.Contains(started, key) {
+				return false
+			} else if stays, why := w.staysStopped(key, whole, done.AwaitingInit); stays {
+				findings = append(findings, why...)
+				return true
+			}
+			if s := done.Plan.Step(key); s != nil && s.Action == report.Update && s.Written {
+				p.Release(key, s.Changes)
+			}
+			if workload.OtherHolder == "" && !slices.Contains(deleted, key) {
+				started = append(started, key)
+			}
+			return false
+		})
+		errs = append(errs, p.Resume(ctx))
+	}
+	for namespace, p := range w.ofClaims {
+		resume(p, !broken.Has(namespace))
+	}
+	if w.controllers != nil {
+		resume(w.controllers, len(broken) == 0)
+	}
+	for _, p := range w.leftover {
+		resume(p, len(broken) == 0)
+	}
+	return started, findings, errors.Join(errs...)
+}
+
+// staysStopped is told whether the volumes that a workload may use are whole.
+func (w *Writers) staysStopped(key object.Key, whole bool, awaitingInit []object.Key) (bool, report.Findings) {
+	var why string
+	switch {
+	case slices.Contains(w.Held, key), slices.Contains(w.awaiting, key):
+		return true, nil // The plan has a gap for it already.
+	case !whole || slices.Contains(w.Grounded, key):
+		why = "a volume is not restored"
+	case slices.Contains(awaitingInit, key):
+		why = initHookOwed
+	default:
+		return false, nil
+	}
+	return true, report.Findings{leftStopped(key, why).Remedyf("run the restore again to finish and start it")}
+}
+
+const initHookOwed = "its init hook has yet to succeed"
+
+func leftStopped(key object.Key, why string) report.Finding {
+	return report.WorkloadLeftStopped.On(key, "%s stays stopped, since %s", key.Short(), why)
+}
+
+// isBroken reports whether the restore leaves a claim with neither its old data nor the backup's.
+func isBroken(c *claims.Claim, s *plan.Step, live target.Lookup, wereHeldFor func(object.Key) bool) bool {
+	if c.Unfinished() || !c.Writes() || c.Filled() || s.Live != nil && s.Action != report.Replace {
+		return c.Unfinished()
+	}
+	if s.Written {
+		return true
+	}
+	if now := live(c.Key); now != nil {
+		return now.Annotation(mark.Pending) != ""
+	}
+	// A StatefulSet would make an empty claim in the place of one that this attempt or an earlier one deleted.
+	return s.Live != nil || wereHeldFor(c.Key)
+}

@@ -1,0 +1,56 @@
+package change
+
+import (
+	"context"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/workflow"
+	"davit.dev/davit/internal/workflow/backup"
+)
+
+// undo takes the undo backups of one run. The report is given the name of the largest.
+type undo struct {
+	env    workflow.Env
+	spec   *v1alpha1.SyncSpec
+	report *report.Report
+
+	// largest is the number of objects in that one, and others are the names of the rest.
+	largest int
+	others  []string
+}
+
+func (u *undo) open(ctx context.Context) (*repo.Repository, error) {
+	repository, err := u.env.Repository.Open(ctx, workflow.Create)
+	return repository, Failure("take the undo backup", err)
+}
+
+func (u *undo) take(ctx context.Context, what backup.UndoOptions) error {
+	repository, err := u.open(ctx)
+	if err != nil {
+		return err
+	}
+	what.Movers = volume.NewMovers(u.env.Cluster, u.env.MoverSettings(u.spec.Movers))
+	defer what.Movers.Close()
+	name, err := backup.Undo(ctx, u.env.Cluster, repository, what)
+	if err != nil {
+		return err
+	}
+	if size := len(what.Keys); size >= u.largest {
+		u.largest, u.report.UndoBackup, name = size, name, u.report.UndoBackup
+	}
+	if name != "" {
+		u.others = append(u.others, name)
+		u.report.Record(report.OtherUndo.Newf("what another step overwrote or deleted is in backup %s", name))
+	}
+	return nil
+}
+
+func undoFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return report.Errorf("%w; nothing is deleted or overwritten without it, unless you give %s", err, report.Setting("noUndo"))
+}

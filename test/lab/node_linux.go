@@ -1,0 +1,158 @@
+package lab
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+
+	"davit.dev/davit/test/lab/standin"
+)
+
+//go:embed node.sh
+var nodeScript []byte
+
+// supervisorAttributes keep the terminal's signals from the supervisor, and its
+// mounts from the machine.
+func supervisorAttributes(nodes bool) *syscall.SysProcAttr {
+	attributes := &syscall.SysProcAttr{Setsid: true}
+	if nodes {
+		attributes.Unshareflags = syscall.CLONE_NEWNS
+	}
+	return attributes
+}
+
+func dieWithParent(cmd *exec.Cmd) {
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+}
+
+// makeHub makes the bridge that joins the nodes, and routes between them.
+func (s *supervisor) makeHub() error {
+	return errors.Join(
+		s.ip("link add hub type bridge", "address add "+HubAddress+"/24 dev hub", "link set hub up"),
+		os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0),
+	)
+}
+
+func (s *supervisor) ip(commands ...string) error {
+	for _, command := range commands {
+		if err := s.run("ip", strings.Fields(command)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
+	volumes, err := s.shareVolumes(c)
+	if err != nil {
+		return err
+	}
+	disks := standin.NewDisks(volumes)
+	// Added before the nodes, so that it runs when they have let go.
+	s.onStop(disks.Close)
+	for _, n := range c.nodes {
+		if err := s.startNode(c, n); err != nil {
+			return fmt.Errorf("node %s: %w", n.name, err)
+		}
+	}
+	gateway := " via " + c.nodes[0].address
+	if err := s.ip("route add "+c.network.services()+gateway, "route add "+c.network.loadBalancers()+gateway); err != nil {
+		return err
+	}
+	if err := c.api.CreateAll(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", s.path("crds", "*.yaml")); err != nil {
+		return err
+	}
+	if err := await(ctx, "the storage classes", func() error { return standin.CreateClasses(ctx, c.api) }); err != nil {
+		return err
+	}
+	go standin.Run(ctx, c.api, standin.Options{Disks: disks, DefaultNode: c.nodes[0].name, LoadBalancers: c.network.loadBalancers()})
+	for _, n := range c.nodes {
+		logs, err := filepath.Glob(filepath.Join(n.dir, "*.log"))
+		if err != nil {
+			return err
+		}
+		if err := await(ctx, "node "+n.name, func() error { return schedulable(ctx, c, n) }, logs...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// shareVolumes makes a folder whose later mounts appear on the nodes too.
+func (s *supervisor) shareVolumes(c *controlPlane) (string, error) {
+	dir := filepath.Join(c.dir, "volumes")
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return "", err
+	}
+	if err := unix.Mount(dir, dir, "", unix.MS_BIND, ""); err != nil {
+		return "", err
+	}
+	s.onStop(func() error { return unix.Unmount(dir, unix.MNT_DETACH) })
+	return dir, unix.Mount("", dir, "", unix.MS_SHARED, "")
+}
+
+// startNode runs node.sh as the first process of new namespaces. Killing it ends
+// every process and mount of the node.
+func (s *supervisor) startNode(c *controlPlane, n node) error {
+	if err := os.Mkdir(n.dir, 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(n.dir, "node.sh"), nodeScript, 0o644); err != nil {
+		return err
+	}
+	groups, err := makeCgroups(n.name)
+	s.onStop(groups.remove)
+	if err != nil {
+		return err
+	}
+	// A cgroup namespace is rooted where its first process is, so that one waits to be moved.
+	cmd := server("sh", "-c", "read -r moved && exec unshare --cgroup sh node.sh")
+	cmd.Env = append(cmd.Env,
+		"LAB="+s.Dir, "CLUSTER="+c.dir, "NODE="+n.name, "ADDRESS="+n.address, "HUB="+HubAddress, "LAB_RANGE="+labRange,
+		"NODE_PODS="+n.pods, "CLUSTER_PODS="+n.network.pods(), "HIERARCHIES="+strings.Join(groups.hierarchies, " "))
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+	}
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := s.spawn(n.dir, cmd); err != nil {
+		return err
+	}
+	err = errors.Join(groups.add(cmd.Process.Pid), s.ip(
+		"link add "+n.name+" type veth peer name eth0 netns "+strconv.Itoa(cmd.Process.Pid),
+		"link set "+n.name+" master hub up",
+		"route add "+n.pods+" via "+n.address,
+	))
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(stdin, "\n")
+	return err
+}
+
+func schedulable(ctx context.Context, c *controlPlane, n node) error {
+	var live corev1.Node
+	if err := c.api.Get(ctx, "/api/v1/nodes/"+n.name, &live); err != nil {
+		return err
+	}
+	if len(live.Spec.Taints) > 0 {
+		return fmt.Errorf("it has the taint %s", live.Spec.Taints[0].Key)
+	}
+	return nil
+}

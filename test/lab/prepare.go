@@ -1,0 +1,104 @@
+package lab
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"davit.dev/davit/test/lab/image"
+	"davit.dev/davit/test/lab/programs"
+)
+
+var (
+	controlPlanePrograms = []string{"etcd", "kube-apiserver", "kubectl"}
+	nodePrograms         = []string{
+		"kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
+		"containerd", "containerd-shim-runc-v2", "ctr", "runc",
+		"ip", "iptables", "iptables-save", "iptables-restore", "mkfs.ext4",
+	}
+)
+
+const snapshotModule = "github.com/kubernetes-csi/external-snapshotter/client/v8@v8.7.0"
+
+// prepare gathers in the lab's folder everything that the supervisor needs, so
+// that a missing program is reported before anything starts.
+func (l *Lab) prepare() error {
+	if err := os.Mkdir(l.Bin(), 0o755); err != nil {
+		return err
+	}
+	if err := l.link(controlPlanePrograms...); err != nil {
+		return err
+	}
+	if !l.hasNodes() {
+		// setup-envtest has no controller manager, and a control plane works without.
+		err := l.link("kube-controller-manager")
+		if _, missing := errors.AsType[*programs.MissingError](err); missing {
+			return nil
+		}
+		return err
+	}
+	if err := l.link(nodePrograms...); err != nil {
+		return err
+	}
+	plugin, err := programs.Find("host-local")
+	if err != nil {
+		return err
+	}
+	crds, err := programs.Cached(filepath.Base(snapshotModule), fetchSnapshotCRDs)
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		os.Symlink(filepath.Dir(plugin), l.path("cni")),
+		os.Symlink(crds, l.path("crds")),
+		pack(image.Pause, l.path("pause.tar")),
+		pack(image.Busybox, l.path("busybox.tar")),
+	)
+}
+
+func (l *Lab) link(names ...string) error {
+	for _, name := range names {
+		path, err := programs.Find(name)
+		if err != nil {
+			return err
+		}
+		if err := os.Symlink(path, filepath.Join(l.Bin(), name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func pack(recipe func() (image.Image, error), path string) error {
+	img, err := recipe()
+	if err != nil {
+		return err
+	}
+	return img.Write(path)
+}
+
+func fetchSnapshotCRDs(dir string) error {
+	download := exec.Command("go", "mod", "download", "-json", snapshotModule)
+	download.Dir = dir // outside the checkout, whose go.sum must not change
+	out, err := programs.Output(download)
+	if err != nil {
+		return err
+	}
+	var module struct{ Dir string }
+	if err := json.Unmarshal([]byte(out), &module); err != nil {
+		return err
+	}
+	for _, kind := range []string{"volumesnapshots", "volumesnapshotcontents", "volumesnapshotclasses"} {
+		name := "snapshot.storage.k8s.io_" + kind + ".yaml"
+		crd, err := os.ReadFile(filepath.Join(module.Dir, "config", "crd", name))
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(dir, name), crd, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/standin"
+	"davit.dev/davit/test/soak/model"
+)
+
+// davitNamespace holds the app's inventory and the migration's record, with their leases.
+const davitNamespace = "davit-system"
+
+// collections are the paths of the kinds that the soak looks at.
+var collections = map[string]string{
+	"ConfigMap":             "/api/v1/namespaces/%s/configmaps",
+	"Secret":                "/api/v1/namespaces/%s/secrets",
+	"PersistentVolumeClaim": "/api/v1/namespaces/%s/persistentvolumeclaims",
+	"Deployment":            "/apis/apps/v1/namespaces/%s/deployments",
+	"StatefulSet":           "/apis/apps/v1/namespaces/%s/statefulsets",
+	"Pod":                   "/api/v1/namespaces/%s/pods",
+	"Service":               "/api/v1/namespaces/%s/services",
+	"Lease":                 "/apis/coordination.k8s.io/v1/namespaces/%s/leases",
+}
+
+// appKinds are those that the app's manifests have.
+var appKinds = []string{"Deployment", "StatefulSet", "ConfigMap", "Secret", "PersistentVolumeClaim"}
+
+// marks are the annotations that say that a run has not finished.
+var marks = []string{
+	"davit.dev/restore-pending", "davit.dev/restore-undo", "davit.dev/restore-hooks-pending", "davit.dev/restore-lacks-data",
+	"davit.dev/prelude",
+}
+
+const stoppedMark, transientLabel = "davit.dev/stopped", "davit.dev/transient"
+
+// A site is the world's namespace in one cluster. The soak reaches it past the
+// relay, and reads its volumes from the lab's disk, which costs no pod.
+type site struct {
+	t          *testing.T
+	api        *standin.Client
+	context    string
+	namespace  string
+	volumeRoot string
+}
+
+func newSite(t *testing.T, c *labtest.Cluster, namespace string) *site {
+	s := &site{t: t, api: c.API(t), context: c.Context, namespace: namespace, volumeRoot: labtest.VolumeRoot(t)}
+	t.Cleanup(func() {
+		_ = s.api.Delete(context.Background(), "/api/v1/namespaces/"+namespace)
+		records, _ := s.records("ConfigMap", "Secret", "Lease")
+		_ = s.delete(records)
+	})
+	return s
+}
+
+func (s *site) list(namespace string, kinds ...string) (objects []object, err error) {
+	for _, kind := range kinds {
+		var list struct{ Items []object }
+		if err := s.api.Get(context.Background(), fmt.Sprintf(collections[kind], namespace), &list); err != nil {
+			return nil, err
+		}
+		for _, o := range list.Items {
+			o.Kind = kind
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
+// records returns the world's objects in davitNamespace.
+func (s *site) records(kinds ...string) ([]object, error) {
+	objects, err := s.list(davitNamespace, kinds...)
+	return slices.DeleteFunc(objects, func(o object) bool { return !strings.Contains(o.Metadata.Name, s.namespace) }), err
+}
+
+func (s *site) delete(objects []object) (err error) {
+	for _, o := range objects {
+		path := fmt.Sprintf(collections[o.Kind], o.Metadata.Namespace) + "/" + o.Metadata.Name
+		err = errors.Join(err, s.api.Delete(context.Background(), path))
+	}
+	return err
+}
+
+// folders returns where each claim's files are, or "" if it has no volume yet.
+func (s *site) folders() (map[string]string, error) {
+	claims, err := s.list(s.namespace, "PersistentVolumeClaim")
+	folders := map[string]string{}
+	for _, claim := range claims {
+		if claim.Metadata.Labels["app"] != "soak" || claim.Metadata.DeletionTimestamp != nil {
+			continue
+		}
+		if folders[claim.Metadata.Name] = ""; claim.Spec.VolumeName != "" {
+			var volume object
+			err = errors.Join(err, s.api.Get(context.Background(), "/api/v1/persistentvolumes/"+claim.Spec.VolumeName, &volume))
+			if volume.Spec.Local.Path != "" {
+				folders[claim.Metadata.Name] = filepath.Join(s.volumeRoot, volume.Spec.Local.Path)
+			}
+		}
+	}
+	return folders, err
+}
+
+func (s *site) read() (site model.Site, running bool, err error) {
+	site = model.NewSite()
+	objects, err := s.list(s.namespace, appKinds...)
+	if err != nil {
+		return site, false, err
+	}
+	for _, o := range objects {
+		o.addTo(site)
+		running = running || o.Spec.Replicas > 0
+	}
+	folders, err := s.folders()
+	for claim, folder := range folders {
+		if folder != "" && err == nil {
+			site.Volumes[claim], err = readVolume(folder)
+		}
+	}
+	return site, running, err
+}
+
+// edit has the user change files in each volume.
+func (s *site) edit(r *rand.Rand) {
+	var folders map[string]string
+	labtest.Eventually(s.t, func() (err error) {
+		if folders, err = s.folders(); err == nil && slices.Contains(slices.Collect(maps.Values(folders)), "") {
+			err = fmt.Errorf("a claim is not bound: %v", folders)
+		}
+		return err
+	})
+	for _, claim := range slices.Sorted(maps.Keys(folders)) {
+		must(s.t, editVolume(r, folders[claim]))
+	}
+}
+
+// wipe deletes the app and whatever davit has left beside it, and waits until all is gone.
+func (s *site) wipe() {
+	labtest.Eventually(s.t, func() error {
+		objects, err := s.list(s.namespace, append(slices.Clone(appKinds), "Pod", "Lease")...)
+		objects = slices.DeleteFunc(objects, func(o object) bool { return o.Metadata.Name == "kube-root-ca.crt" })
+		if len(objects) > 0 {
+			err = errors.Join(fmt.Errorf("%s is still there", s.describe(objects[0])), s.delete(objects))
+		}
+		return err
+	})
+}
+
+// appPods returns the UIDs of the app's pods.
+func (s *site) appPods() (uids []string, err error) {
+	pods, err := s.list(s.namespace, "Pod")
+	for _, p := range pods {
+		if p.Metadata.Labels["app"] == "soak" {
+			uids = append(uids, string(p.Metadata.UID))
+		}
+	}
+	return uids, err
+}
+
+// leftovers returns what runs have left, and what is on its way out. Away from home, the app is meant to be stopped.
+func (s *site) leftovers(home bool) (staying, leaving []string, err error) {
+	objects, err := s.list(s.namespace, slices.Collect(maps.Keys(collections))...)
+	leases, leasesErr := s.records("Lease")
+	for _, o := range append(objects, leases...) {
+		switch {
+		case o.Metadata.DeletionTimestamp != nil:
+			leaving = append(leaving, s.describe(o))
+			continue
+		case o.Kind == "Lease", o.Metadata.Labels[transientLabel] != "":
+			staying = append(staying, s.describe(o))
+		}
+		for name := range o.Metadata.Annotations {
+			if slices.Contains(marks, name) || home && name == stoppedMark {
+				staying = append(staying, name+" on "+s.describe(o))
+			}
+		}
+	}
+	return staying, leaving, errors.Join(err, leasesErr)
+}
+
+func (s *site) describe(o object) string {
+	return fmt.Sprintf("%s %s in %s", o.Kind, o.Metadata.Name, s.context)
+}

@@ -1,0 +1,198 @@
+package soak
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/soak/model"
+)
+
+// A world is one user, with one app and one repository. Worlds share only the clusters.
+type world struct {
+	t      *testing.T
+	step   int
+	number int
+	app    model.App
+	// state is what was last seen, and the oracle has passed.
+	state model.State
+
+	sites      [2]*site
+	repository *repository
+	writer     *writer
+	davit      *davit
+	history    []string
+	totals     *tally
+}
+
+func newWorld(t *testing.T, number int, totals *tally) *world {
+	source, destination := labtest.Clusters(t)
+	r, namespace := model.Rand(*seed, number, 0), source.Namespace(t)
+	w := &world{t: t, number: number, app: model.NewApp(r), totals: totals, writer: newWriter(t), state: model.State{Namespace: namespace}}
+	t.Cleanup(func() {
+		t.Logf("seed %d, world %d:\n%s", *seed, number, strings.Join(w.history, "\n"))
+		if t.Failed() {
+			t.Log("replay:", replay(number, w.step))
+		}
+	})
+	for i, c := range []*labtest.Cluster{source, destination} {
+		w.sites[i], w.state.Contexts[i] = newSite(t, c, namespace), c.Context
+	}
+	w.writer.lingers = w.app.Lingers
+	w.repository = newRepository(t, namespace)
+	w.davit = newDavit(t, w.repository, source, destination)
+	w.note("%v", w.app)
+	w.install(r)
+	return w
+}
+
+func (w *world) note(format string, args ...any) {
+	w.history = append(w.history, fmt.Sprintf(format, args...))
+}
+
+func (w *world) home() *site { return w.sites[w.state.Home] }
+
+// observe reads the clusters and the repository between two writes, and returns the step's writes so far.
+func (w *world) observe() (writes model.Writes) {
+	w.state.Backups = w.repository.backups()
+	labtest.Eventually(w.t, func() (err error) {
+		w.writer.hold(func() {
+			writes = maps.Clone(w.writer.writes)
+			for i := 0; i < len(w.sites) && err == nil; i++ {
+				w.state.Sites[i], w.state.Running[i], err = w.sites[i].read()
+			}
+		})
+		return err
+	})
+	return writes
+}
+
+// install has the user deploy the app afresh.
+func (w *world) install(r *rand.Rand) {
+	w.mustRun(model.Sync(w.state, w.app.Site))
+	w.awaitApp()
+	w.home().edit(r)
+	w.observe()
+}
+
+// wipe has the user delete the app, data and all.
+func (w *world) wipe() {
+	w.note("      the user deletes the app")
+	w.home().wipe()
+	labtest.Eventually(w.t, func() error { return w.writer.onlyIn() })
+}
+
+// awaitApp waits until the app runs at its home and nowhere else, and has it acknowledge a write.
+func (w *world) awaitApp() {
+	w.t.Helper()
+	labtest.Eventually(w.t, func() error {
+		if pods, err := w.sites[1-w.state.Home].appPods(); err != nil || len(pods) > 0 {
+			return cmp.Or(err, fmt.Errorf("the app must not run in %s: %v", w.state.Contexts[1-w.state.Home], pods))
+		}
+		pods, err := w.home().appPods()
+		if err != nil || len(pods) != 1 {
+			return cmp.Or(err, fmt.Errorf("the app must have one pod in %s: %v", w.state.Contexts[w.state.Home], pods))
+		}
+		return w.writer.onlyIn(pods...)
+	})
+	w.writer.write()
+}
+
+func (w *world) start(c model.Command) *process {
+	if c.Manifests != nil {
+		text := manifests(w.app, *c.Manifests, w.writer.address)
+		must(w.t, os.WriteFile(filepath.Join(w.davit.home, model.ManifestFile), []byte(text), 0o600))
+	}
+	return w.davit.start(c)
+}
+
+// mustRun runs a command that only sets the stage.
+func (w *world) mustRun(c model.Command) {
+	w.t.Helper()
+	if run := w.start(c).wait(); run.Exit != model.Complete {
+		w.t.Fatalf("davit %s: exit %d\n%s", strings.Join(c.Args, " "), run.Exit, run.Output)
+	}
+}
+
+// play has the user edit some files, and then carries out one step.
+func (w *world) play(generator model.Generator) {
+	r := model.Rand(*seed, w.number, w.step)
+	step := generator.Next(r, w.state)
+	if len(step.Commands) == 0 {
+		w.t.Fatal("none of the chosen operations makes sense here")
+	}
+	w.note("%4d  %v", w.step, step)
+	defer func(start time.Time) { w.note("      took %v", time.Since(start).Round(100*time.Millisecond)) }(time.Now())
+	w.totals.add("steps")
+	for _, c := range step.Commands {
+		w.totals.add("operation %s", c.Operation.Name)
+	}
+	w.prepare(r, step)
+	t := &trial{world: w, Trial: model.Trial{Before: w.state}, plan: step}
+	if t.run() {
+		w.awaitApp()
+		w.awaitTidy()
+	} else {
+		w.wipe()
+		w.install(r)
+	}
+	if slices.ContainsFunc(t.Runs, func(r model.Run) bool { return r.Effect != nil && r.Exit != model.Complete }) {
+		w.repository.distrustNewUndos(t.Before.Backups)
+	}
+	w.home().edit(r)
+	w.observe()
+}
+
+func (w *world) prepare(r *rand.Rand, step model.Step) {
+	for _, c := range step.Commands {
+		if c.Adopt {
+			w.mustRun(model.Sync(w.state, w.state.Live()))
+		}
+		if c.Wipe {
+			w.wipe()
+		}
+	}
+	if f := faultNamed(step.Fault); f.before != nil {
+		f.before(w, r)
+	}
+	w.writer.forget()
+	w.observe()
+}
+
+// awaitTidy waits only for what is already being deleted. All else that is left behind fails at once.
+func (w *world) awaitTidy() {
+	w.t.Helper()
+	labtest.Eventually(w.t, func() error {
+		left := w.repository.locks()
+		var going []string
+		for i, s := range w.sites {
+			staying, leaving, err := s.leftovers(i == w.state.Home)
+			if err != nil {
+				return err
+			}
+			left, going = append(left, staying...), append(going, leaving...)
+		}
+		if slices.Sort(left); len(left) > 0 {
+			w.t.Fatalf("left behind: %s", strings.Join(left, ", "))
+		}
+		if len(going) > 0 {
+			return fmt.Errorf("still being deleted: %s", strings.Join(going, ", "))
+		}
+		return nil
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
