@@ -20,6 +20,17 @@ func Long(t testing.TB, needs string) {
 	}
 }
 
+// AllEnv is set by make test-all.
+const AllEnv = "DAVIT_TEST_ALL"
+
+// Slow leaves the test to make test-all, so that make test stays quick.
+func Slow(t testing.TB, because string) {
+	t.Helper()
+	if os.Getenv(AllEnv) == "" {
+		t.Skipf("this test %s: run make test-all, or set %s=1", because, AllEnv)
+	}
+}
+
 // Program returns the path of a program, installing it if need be.
 func Program(t testing.TB, name string) string {
 	t.Helper()
