@@ -13,8 +13,11 @@ import (
 	"davit.dev/davit/internal/model/report"
 )
 
-// logInterval is how often a running task logs a line when there is no terminal.
-const logInterval = 10 * time.Second
+// How often a running task logs a line when there is no terminal. A wait may last for hours, and logs its own news.
+const (
+	logInterval     = 10 * time.Second
+	waitLogInterval = time.Minute
+)
 
 // Progress shows tasks as bars on a terminal, and as occasional lines elsewhere.
 type Progress struct {
@@ -102,7 +105,9 @@ func (t *task) counts() string {
 	}
 	current := t.current.Load()
 	text := show(current)
-	if total := t.total.Load(); total > 0 {
+	if t.unit == report.Time {
+		text = time.Since(t.started).Round(time.Second).String()
+	} else if total := t.total.Load(); total > 0 {
 		text += "/" + show(total)
 	}
 	if seconds := time.Since(t.started).Seconds(); t.unit == report.Bytes && seconds > 1 {
@@ -137,5 +142,9 @@ func (t *task) draw(bar *mpb.Bar) {
 }
 
 func (t *task) logTo(p *Progress) {
-	t.every(logInterval, func() { p.Note(t.name + ": " + t.counts()) })
+	interval := logInterval
+	if t.unit == report.Time {
+		interval = waitLogInterval
+	}
+	t.every(interval, func() { p.Note(t.name + ": " + t.counts()) })
 }

@@ -12,6 +12,8 @@ type Unit int
 const (
 	Objects Unit = iota
 	Bytes
+	// Time is the unit of a Wait, which counts nothing.
+	Time
 )
 
 // Progress receives news of running work, from several goroutines at once.
