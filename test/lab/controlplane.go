@@ -17,9 +17,12 @@ import (
 type controlPlane struct {
 	Cluster
 	dir     string
+	bin     string
 	network network
 	nodes   []node
 	api     *standin.Client
+	// firewalls has one for each node that has started.
+	firewalls []standin.Firewall
 }
 
 // clientFlags suit a component that runs alone and serves parallel tests.
@@ -28,7 +31,7 @@ var clientFlags = []string{"--kubeconfig=kubeconfig", "--leader-elect=false", "-
 // startCluster starts the cluster at an index, and returns its kubeconfig.
 func (s *supervisor) startCluster(ctx context.Context, index int) (*clientcmdapi.Config, error) {
 	c := &controlPlane{Cluster: s.Clusters[index], network: network(index + 1), nodes: s.nodes(index)}
-	c.dir = s.path(c.Name)
+	c.dir, c.bin = s.path(c.Name), s.kubernetesBin(c.Cluster)
 	host := "127.0.0.1"
 	if c.Nodes > 0 {
 		host = HubAddress
@@ -50,7 +53,7 @@ func (s *supervisor) startCluster(ctx context.Context, index int) (*clientcmdapi
 	if c.Nodes == 0 {
 		return config, nil
 	}
-	if err := s.spawn(c.dir, server("kube-scheduler", clientFlags...)); err != nil {
+	if err := s.spawn(c.dir, c.server("kube-scheduler", clientFlags...)); err != nil {
 		return nil, err
 	}
 	return config, s.startNodes(ctx, c)
@@ -101,25 +104,25 @@ func (s *supervisor) startAPIServer(ctx context.Context, c *controlPlane, addres
 		// A Service's endpoint cannot be a loopback address.
 		flags = append(flags, "--endpoint-reconciler-type=none")
 	}
-	if !s.hasControllerManager() {
+	if !c.hasControllerManager() {
 		flags = append(flags, "--disable-admission-plugins=ServiceAccount")
 	}
-	if err := s.spawn(c.dir, server("kube-apiserver", append(flags, c.APIServerFlags...)...)); err != nil {
+	if err := s.spawn(c.dir, c.server("kube-apiserver", append(flags, c.APIServerFlags...)...)); err != nil {
 		return err
 	}
 	return await(ctx, "the API server", func() error { return c.api.Get(ctx, "/readyz", nil) }, filepath.Join(c.dir, "kube-apiserver.log"))
 }
 
-func (s *supervisor) hasControllerManager() bool {
-	_, err := os.Stat(filepath.Join(s.Bin(), "kube-controller-manager"))
+func (c *controlPlane) hasControllerManager() bool {
+	_, err := os.Stat(filepath.Join(c.bin, "kube-controller-manager"))
 	return err == nil
 }
 
 func (s *supervisor) startControllerManager(ctx context.Context, c *controlPlane) error {
-	if !s.hasControllerManager() {
+	if !c.hasControllerManager() {
 		return nil
 	}
-	err := s.spawn(c.dir, server("kube-controller-manager", slices.Concat(clientFlags, []string{
+	err := s.spawn(c.dir, c.server("kube-controller-manager", slices.Concat(clientFlags, []string{
 		"--service-account-private-key-file=admin.key", "--root-ca-file=ca.crt", "--flex-volume-plugin-dir=plugins",
 		"--pvclaimbinder-sync-period=3s",
 		// A busy machine must not make a node look dead.
@@ -131,6 +134,11 @@ func (s *supervisor) startControllerManager(ctx context.Context, c *controlPlane
 	return await(ctx, "the controller manager", func() error {
 		return c.api.Get(ctx, "/api/v1/namespaces/default/serviceaccounts/default", nil)
 	}, filepath.Join(c.dir, "kube-controller-manager.log"))
+}
+
+// server runs a program of Kubernetes in the cluster's version.
+func (c *controlPlane) server(name string, args ...string) *exec.Cmd {
+	return server(filepath.Join(c.bin, name), args...)
 }
 
 // server trades memory for processor time, which is what a small machine lacks.

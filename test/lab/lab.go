@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"davit.dev/davit/test/lab/netns"
 )
@@ -26,6 +27,9 @@ const (
 	DirEnv = "DAVIT_LAB"
 	// ContextsEnv names two kubeconfig contexts for tests to use in place of a lab.
 	ContextsEnv = "DAVIT_TEST_CONTEXTS"
+	// KubernetesEnv gives the usual clusters a version. With two, such as
+	// 1.29.4,1.34.3, the first is that of c1 and api1, and the second that of c2 and api2.
+	KubernetesEnv = "DAVIT_LAB_KUBERNETES"
 )
 
 // Cluster describes one cluster.
@@ -34,15 +38,27 @@ type Cluster struct {
 	Name string
 	// Nodes is 0 for a control plane alone.
 	Nodes int
+	// Kubernetes is a version such as 1.29.4. The default is what programs.Find gives.
+	Kubernetes string
 	// APIServerFlags are added to the defaults, and override them.
 	APIServerFlags []string
 }
 
 // The usual clusters. The first has two nodes, so that placement matters.
 var (
-	WithNodes    = []Cluster{{Name: "c1", Nodes: 2}, {Name: "c2", Nodes: 1}}
-	WithoutNodes = []Cluster{{Name: "api1"}, {Name: "api2"}}
+	WithNodes    = []Cluster{{Name: "c1", Nodes: 2, Kubernetes: firstVersion}, {Name: "c2", Nodes: 1, Kubernetes: secondVersion}}
+	WithoutNodes = []Cluster{{Name: "api1", Kubernetes: firstVersion}, {Name: "api2", Kubernetes: secondVersion}}
+
+	firstVersion, secondVersion = chosenVersions()
 )
+
+func chosenVersions() (first, second string) {
+	first, second, two := strings.Cut(os.Getenv(KubernetesEnv), ",")
+	if !two {
+		second = first
+	}
+	return first, second
+}
 
 // Options say what lab to start.
 type Options struct {
@@ -190,6 +206,9 @@ func (l *Lab) Kubeconfig() string { return l.path("kubeconfig") }
 
 // Bin is a folder with the programs that the lab runs, kubectl among them.
 func (l *Lab) Bin() string { return l.path("bin") }
+
+// kubernetesBin is a folder with the programs of Kubernetes, in a cluster's version.
+func (l *Lab) kubernetesBin(c Cluster) string { return l.path("bin-" + c.Name) }
 
 // Has reports whether the lab has a cluster of that name.
 func (l *Lab) Has(name string) bool {

@@ -35,11 +35,16 @@ func ownALab() {
 	os.Exit(1)
 }
 
-func TestLabGoesWithItsOwner(t *testing.T) {
-	t.Parallel()
-	for _, name := range controlPlanePrograms {
+func needControlPlane(t *testing.T) {
+	t.Helper()
+	for _, name := range append([]string{"kube-apiserver"}, controlPlanePrograms...) {
 		need.Program(t, name)
 	}
+}
+
+func TestLabGoesWithItsOwner(t *testing.T) {
+	t.Parallel()
+	needControlPlane(t)
 	owner := exec.CommandContext(t.Context(), os.Args[0], "own-a-lab")
 	stdout, err := owner.StdoutPipe()
 	need.Available(t, err)
@@ -68,9 +73,7 @@ func TestLabGoesWithItsOwner(t *testing.T) {
 
 func TestFailedStartShowsTheServersLog(t *testing.T) {
 	t.Parallel()
-	for _, name := range controlPlanePrograms {
-		need.Program(t, name)
-	}
+	needControlPlane(t)
 	_, err := Start(Options{Clusters: []Cluster{{Name: "bad", APIServerFlags: []string{"--no-such-flag"}}}})
 	if err == nil || !strings.Contains(err.Error(), "unknown flag: --no-such-flag") {
 		t.Errorf("got %v", err)

@@ -69,6 +69,7 @@ func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
 			return fmt.Errorf("node %s: %w", n.name, err)
 		}
 	}
+	go standin.EnforcePolicies(ctx, c.api, c.firewalls)
 	gateway := " via " + c.nodes[0].address
 	if err := s.ip("route add "+c.network.services()+gateway, "route add "+c.network.loadBalancers()+gateway); err != nil {
 		return err
@@ -122,6 +123,7 @@ func (s *supervisor) startNode(c *controlPlane, n node) error {
 	// A cgroup namespace is rooted where its first process is, so that one waits to be moved.
 	cmd := server("sh", "-c", "read -r moved && exec unshare --cgroup sh node.sh")
 	cmd.Env = append(cmd.Env,
+		"PATH="+c.bin+":"+os.Getenv("PATH"),
 		"LAB="+s.Dir, "CLUSTER="+c.dir, "NODE="+n.name, "ADDRESS="+n.address, "HUB="+HubAddress, "LAB_RANGE="+labRange,
 		"NODE_PODS="+n.pods, "CLUSTER_PODS="+n.network.pods(), "HIERARCHIES="+strings.Join(groups.hierarchies, " "))
 	cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -142,6 +144,7 @@ func (s *supervisor) startNode(c *controlPlane, n node) error {
 	if err != nil {
 		return err
 	}
+	c.firewalls = append(c.firewalls, n.firewall(cmd.Process.Pid))
 	_, err = io.WriteString(stdin, "\n")
 	return err
 }

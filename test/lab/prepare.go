@@ -12,9 +12,8 @@ import (
 )
 
 var (
-	controlPlanePrograms = []string{"etcd", "kube-apiserver", "kubectl"}
+	controlPlanePrograms = []string{"etcd", "kubectl"}
 	nodePrograms         = []string{
-		"kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy",
 		"containerd", "containerd-shim-runc-v2", "ctr", "runc",
 		"ip", "iptables", "iptables-save", "iptables-restore", "mkfs.ext4",
 	}
@@ -31,13 +30,13 @@ func (l *Lab) prepare() error {
 	if err := l.link(controlPlanePrograms...); err != nil {
 		return err
 	}
-	if !l.hasNodes() {
-		// setup-envtest has no controller manager, and a control plane works without.
-		err := l.link("kube-controller-manager")
-		if _, missing := errors.AsType[*programs.MissingError](err); missing {
-			return nil
+	for _, c := range l.Clusters {
+		if err := l.linkKubernetes(c); err != nil {
+			return err
 		}
-		return err
+	}
+	if !l.hasNodes() {
+		return nil
 	}
 	if err := l.link(nodePrograms...); err != nil {
 		return err
@@ -65,6 +64,30 @@ func (l *Lab) link(names ...string) error {
 			return err
 		}
 		if err := os.Symlink(path, filepath.Join(l.Bin(), name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Lab) linkKubernetes(c Cluster) error {
+	names := []string{"kube-apiserver", "kube-controller-manager"}
+	if c.Nodes > 0 {
+		names = append(names, "kube-scheduler", "kubelet", "kube-proxy")
+	}
+	if err := os.Mkdir(l.kubernetesBin(c), 0o755); err != nil {
+		return err
+	}
+	for _, name := range names {
+		path, err := programs.FindKubernetes(name, c.Kubernetes)
+		// setup-envtest has no controller manager, and a control plane works without.
+		if _, missing := errors.AsType[*programs.MissingError](err); missing && c.Nodes == 0 && name == "kube-controller-manager" {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := os.Symlink(path, filepath.Join(l.kubernetesBin(c), name)); err != nil {
 			return err
 		}
 	}

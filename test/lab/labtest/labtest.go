@@ -157,7 +157,13 @@ func APIServers(t testing.TB) (first, second *Cluster) {
 // extra flags for kube-apiserver. It costs seconds of processor time.
 func Private(t testing.TB, apiServerFlags ...string) *Cluster {
 	t.Helper()
-	spec := lab.Cluster{Name: fmt.Sprintf("private%d", privateCount.Add(1)), APIServerFlags: apiServerFlags}
+	return PrivateAt(t, lab.WithoutNodes[0].Kubernetes, apiServerFlags...)
+}
+
+// PrivateAt is Private with a version of Kubernetes, such as programs.OldestKubernetes.
+func PrivateAt(t testing.TB, version string, apiServerFlags ...string) *Cluster {
+	t.Helper()
+	spec := lab.Cluster{Name: fmt.Sprintf("private%d", privateCount.Add(1)), Kubernetes: version, APIServerFlags: apiServerFlags}
 	return lazily(func() (*Cluster, error) {
 		l, err := lab.Start(lab.Options{Clusters: []lab.Cluster{spec}})
 		if err != nil {

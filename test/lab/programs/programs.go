@@ -34,7 +34,7 @@ type program struct {
 }
 
 var (
-	kubernetes = conda{"kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3"}
+	kubernetes = kubernetesAt(NewestKubernetes)
 	envtest    = setupEnvtest{version: "1.34.x"}
 	postgres   = conda{"postgresql"}
 	containerd = debian{pkg: "containerd", files: map[string]string{

@@ -65,6 +65,15 @@ func TestSetupEnvtestIsTheLastResort(t *testing.T) {
 	}
 }
 
+func TestChosenVersionIsNeverTheMachinesOwn(t *testing.T) {
+	script(t, isolate(t), "kubelet", "")
+	for _, version := range []string{OldestKubernetes, "1.29", "../x"} {
+		if path, err := FindKubernetes("kubelet", version); err == nil || !strings.Contains(err.Error(), version) {
+			t.Errorf("%s: got %q, %v; want an error that names the version", version, path, err)
+		}
+	}
+}
+
 func TestMissingProgramSaysWhatToInstall(t *testing.T) {
 	isolate(t)
 	_, err := Find("minio")
