@@ -22,6 +22,7 @@ func (c network) pods() string          { return fmt.Sprintf("10.%d.0.0/16", 240
 func (c network) services() string      { return fmt.Sprintf("10.%d.0.0/16", 250+c) }
 func (c network) apiService() string    { return fmt.Sprintf("10.%d.0.1", 250+c) }
 func (c network) loadBalancers() string { return fmt.Sprintf("10.250.%d.0/24", c) }
+func (c network) nameServer() string    { return fmt.Sprintf("10.250.0.%d", 200+c) }
 
 type node struct {
 	network network

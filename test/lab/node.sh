@@ -86,6 +86,8 @@ kubeAPIBurst: 1000
 registryPullQPS: 0
 serializeImagePulls: false
 resolvConf: ""
+clusterDNS: [$NAME_SERVER]
+clusterDomain: $DOMAIN
 podLogsDir: $PWD/pod-logs
 volumePluginDir: $PWD/plugins
 tlsCertFile: $CLUSTER/admin.crt

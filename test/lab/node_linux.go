@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
+	"davit.dev/davit/test/lab/dns"
 	"davit.dev/davit/test/lab/standin"
 )
 
@@ -64,6 +66,9 @@ func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
 	disks := standin.NewDisks(volumes)
 	// Added before the nodes, so that it runs when they have let go.
 	s.onStop(disks.Close)
+	if err := s.serveNames(ctx, c); err != nil {
+		return fmt.Errorf("cluster DNS: %w", err)
+	}
 	for _, n := range c.nodes {
 		if err := s.startNode(c, n); err != nil {
 			return fmt.Errorf("node %s: %w", n.name, err)
@@ -90,6 +95,20 @@ func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// serveNames runs the cluster's DNS on an address of its own in the hub.
+func (s *supervisor) serveNames(ctx context.Context, c *controlPlane) error {
+	if err := s.ip("address add " + c.network.nameServer() + "/32 dev hub"); err != nil {
+		return err
+	}
+	conn, err := net.ListenPacket("udp", c.network.nameServer()+":53")
+	if err != nil {
+		return err
+	}
+	s.onStop(conn.Close)
+	go dns.Serve(ctx, conn, c.api)
 	return nil
 }
 
@@ -125,6 +144,7 @@ func (s *supervisor) startNode(c *controlPlane, n node) error {
 	cmd.Env = append(cmd.Env,
 		"PATH="+c.bin+":"+os.Getenv("PATH"),
 		"LAB="+s.Dir, "CLUSTER="+c.dir, "NODE="+n.name, "ADDRESS="+n.address, "HUB="+HubAddress, "LAB_RANGE="+labRange,
+		"NAME_SERVER="+n.network.nameServer(), "DOMAIN="+dns.Domain,
 		"NODE_PODS="+n.pods, "CLUSTER_PODS="+n.network.pods(), "HIERARCHIES="+strings.Join(groups.hierarchies, " "))
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,

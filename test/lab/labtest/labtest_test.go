@@ -119,6 +119,25 @@ func TestPodsReachTheOtherClusterAndTheTest(t *testing.T) {
 	}
 }
 
+func TestPodsFindServicesByName(t *testing.T) {
+	t.Parallel()
+	c, _ := Clusters(t)
+	ns := c.Namespace(t)
+	c.Apply(t, ns, pod("app", "hostname: first, subdomain: peers", "")+`
+---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: app}, ports: [{port: 8080}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: peers}, spec: {clusterIP: None, selector: {app: app}}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: alias}, spec: {type: ExternalName, externalName: web.`+ns+`.svc.cluster.local}}`)
+	c.WaitReady(t, ns, "pod/app")
+	Eventually(t, func() error {
+		_, err := c.TryKubectl(t, "exec", "-n", ns, "app", "--", "sh", "-ec", `echo hello >/tmp/index.html
+			for name in web web.`+ns+`.svc peers first.peers alias; do timeout 5 wget -qO- $name:8080 | grep hello; done`)
+		return err
+	})
+}
+
 func TestPostgresServesQueries(t *testing.T) {
 	t.Parallel()
 	_, c := Clusters(t)
