@@ -84,7 +84,7 @@ type S3Provider struct {
 	// optionally caCert.
 	CredentialsRef SecretReference `json:"credentialsRef"`
 
-	// Region is that of new buckets. The default is us-east-1.
+	// Region is that of new buckets. One that the endpoint names counts instead. The default is us-east-1.
 	// +optional
 	Region string `json:"region,omitempty"`
 
@@ -135,6 +135,12 @@ type PostgresProvider struct {
 	// +optional
 	// +kubebuilder:validation:Enum=disable;prefer;require;verify-full
 	SSLMode string `json:"sslMode,omitempty"`
+
+	// MaintenanceDatabase is where the admin connects in order to create and drop
+	// others. The default is postgres, or on a server without one, defaultdb.
+	// +optional
+	// +kubebuilder:validation:MaxLength=63
+	MaintenanceDatabase string `json:"maintenanceDatabase,omitempty"`
 }
 
 // SecretReference names a Secret of any namespace.

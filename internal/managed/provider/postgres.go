@@ -14,16 +14,19 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"davit.dev/davit/api/v1alpha1"
 )
 
 const (
-	maintenanceDatabase = "postgres"
 	// longestName is where PostgreSQL cuts a name off, with no error.
 	longestName    = 63
 	connectTimeout = 20 * time.Second
 )
+
+// usualMaintenanceDatabases are tried in order. Aiven and DigitalOcean have only the second.
+var usualMaintenanceDatabases = []string{"postgres", "defaultdb"}
 
 // database is a PostgreSQL database and the role that owns it. That role cannot
 // log in. Each holder has a login that acts as it, so two clusters can use one
@@ -42,7 +45,7 @@ func newDatabase(spec *v1alpha1.PostgresProvider, name string, access Access) (*
 	if len(name) > longestName || strings.ContainsRune(name, 0) {
 		return nil, fmt.Errorf("%q cannot name a database, which takes at most %d bytes; %s", name, longestName, advice)
 	}
-	if slices.Contains([]string{maintenanceDatabase, "template0", "template1"}, name) {
+	if slices.Contains(append([]string{spec.MaintenanceDatabase, "template0", "template1"}, usualMaintenanceDatabases...), name) {
 		return nil, fmt.Errorf("the database %s belongs to the server itself; %s", name, advice)
 	}
 	owner := "davit_" + name
@@ -98,6 +101,31 @@ func (d *database) asAdmin(ctx context.Context, name string, work func(*pgx.Conn
 	return d.session(ctx, d.access.Admin["username"], d.access.Admin["password"], name, work)
 }
 
+// outside runs work as the admin, in a database of the server's own.
+func (d *database) outside(ctx context.Context, work func(*pgx.Conn) error) error {
+	names := usualMaintenanceDatabases
+	if d.spec.MaintenanceDatabase != "" {
+		names = []string{d.spec.MaintenanceDatabase}
+	}
+	var refusals error
+	for _, name := range names {
+		err := d.asAdmin(ctx, name, work)
+		if !isDatabaseRefused(err) {
+			return err
+		}
+		refusals = errors.Join(refusals, err)
+	}
+	return fmt.Errorf("%w; set spec.postgres.maintenanceDatabase to a database that the admin may enter", refusals)
+}
+
+// isDatabaseRefused reports whether a connection failed for the database that it asked for.
+func isDatabaseRefused(err error) bool {
+	const unknownDatabase, rejectedByRule, noPrivilege = "3D000", "28000", "42501"
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	answer, answered := errors.AsType[*pgconn.PgError](err)
+	return connecting && answered && slices.Contains([]string{unknownDatabase, rejectedByRule, noPrivilege}, answer.Code)
+}
+
 // execute sends statements one by one, since some cannot run in a transaction.
 func execute(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	for _, statement := range statements {
@@ -132,7 +160,7 @@ func (d *database) observe(ctx context.Context, conn *pgx.Conn) (s databaseState
 
 // withState runs work as the admin, outside the database.
 func (d *database) withState(ctx context.Context, work func(*pgx.Conn, databaseState) error) error {
-	return d.asAdmin(ctx, maintenanceDatabase, func(conn *pgx.Conn) error {
+	return d.outside(ctx, func(conn *pgx.Conn) error {
 		state, err := d.observe(ctx, conn)
 		if err != nil {
 			return err
@@ -175,10 +203,30 @@ func (d *database) Ensure(ctx context.Context) error {
 			}
 		}
 		if s.isPublic {
-			return execute(ctx, conn, "REVOKE ALL ON DATABASE "+name+" FROM PUBLIC")
+			if err := execute(ctx, conn, "REVOKE ALL ON DATABASE "+name+" FROM PUBLIC"); err != nil {
+				return err
+			}
 		}
-		return nil
+		return d.asAdmin(ctx, d.name, func(inside *pgx.Conn) error { return d.openPublicSchema(ctx, inside) })
 	})
+}
+
+// openPublicSchema lets the owner create tables. On Azure, that schema does not go with the database.
+func (d *database) openPublicSchema(ctx context.Context, conn *pgx.Conn) error {
+	keeper := func() ([]string, error) {
+		return column(ctx, conn, `SELECT nspowner::regrole::text FROM pg_namespace
+			WHERE nspname = 'public' AND NOT (has_schema_privilege($1, oid, 'CREATE') AND has_schema_privilege($1, oid, 'USAGE'))`, d.owner)
+	}
+	if closed, err := keeper(); err != nil || len(closed) == 0 {
+		return err
+	}
+	// An admin who may not grant it gets only a warning, so the result is looked at.
+	granted := execute(ctx, conn, "GRANT ALL ON SCHEMA public TO "+quote(d.owner))
+	closed, err := keeper()
+	if err != nil || len(closed) == 0 {
+		return err
+	}
+	return errors.Join(fmt.Errorf("the app could create no table, since the schema public belongs to the role %s; make the admin a member of that role", closed[0]), granted)
 }
 
 // ownershipChanges gives the statements that hand a database's objects to a

@@ -26,7 +26,7 @@ func (d *database) Grant(ctx context.Context, holder string, held Values) (Value
 	}
 	login, password := d.login(holder), cmp.Or(held["password"], rand.Text())
 	if held["password"] == "" || !d.admits(ctx, login, password) {
-		if err := d.asAdmin(ctx, maintenanceDatabase, func(conn *pgx.Conn) error { return d.setLogin(ctx, conn, login, password) }); err != nil {
+		if err := d.outside(ctx, func(conn *pgx.Conn) error { return d.setLogin(ctx, conn, login, password) }); err != nil {
 			return nil, err
 		}
 	}

@@ -51,7 +51,7 @@ func NewBucket(spec *v1alpha1.S3Provider, name string, access Access) (*Bucket, 
 // Store describes the bucket as a place for a repository, without credentials.
 func (b *Bucket) Store() backend.S3Config {
 	return backend.S3Config{
-		Location: "s3:" + b.spec.URL() + "/" + b.name, Region: cmp.Or(b.spec.Region, defaultRegion),
+		Location: "s3:" + b.spec.URL() + "/" + b.name, Region: backend.RegionAt(b.endpoint.Host, cmp.Or(b.spec.Region, defaultRegion)),
 		CACert: []byte(b.access.Admin["caCert"]), Dial: b.access.Dial,
 	}
 }
@@ -71,7 +71,7 @@ func (b *Bucket) Exists(ctx context.Context) (bool, error) { return b.admin.Buck
 func (b *Bucket) Ensure(ctx context.Context) error {
 	exists, err := b.Exists(ctx)
 	if err == nil && !exists {
-		err = b.admin.MakeBucket(ctx, b.name, minio.MakeBucketOptions{Region: b.spec.Region})
+		err = b.admin.MakeBucket(ctx, b.name, minio.MakeBucketOptions{Region: b.Store().Region})
 	}
 	if err != nil || b.spec.Versioning == nil {
 		return err

@@ -10,6 +10,7 @@ var (
 	DamageNotRecorded  = declare("damage-not-recorded", Warning, "A check found damage but could not write to the repository, so the next backup will not know of it.")
 	OldDataUnchecked   = declare("old-data-unchecked", Warning, "The store failed to give the share of old data that a backup was to verify.")
 	RepositoryDamaged  = declare("repository-damaged", Warning, "A clean-up met chunks that backups need and that the repository has lost.")
+	OldVersionsKept    = declare("old-versions-kept", Warning, "A clean-up deleted files from a versioned bucket in which davit sees no rule that expires old versions.")
 	SnapshotUnreadable = declare("snapshot-unreadable", Warning, "A snapshot file is damaged, so the backup that it stood for has no name and cannot be restored.")
 
 	BackupNotCopied  = declare("backup-not-copied", Gap, "`repo copy` left out a backup that is damaged, or whose name is taken in the target.")

@@ -173,6 +173,23 @@ func (e *Endpoints) Dial(ctx context.Context, network, endpoint string) (net.Con
 	if err != nil {
 		return nil, err
 	}
+	return e.dialAs(ctx, network, endpoint, host, port)
+}
+
+// DialStore is Dial for the client of one store, and knows it by the host in its
+// location. For the large clouds, the client dials other names that it derives
+// from that one, such as BUCKET.s3.dualstack.REGION.amazonaws.com.
+func (e *Endpoints) DialStore(location *url.URL) func(ctx context.Context, network, endpoint string) (net.Conn, error) {
+	return func(ctx context.Context, network, endpoint string) (net.Conn, error) {
+		_, port, err := net.SplitHostPort(endpoint)
+		if err != nil {
+			return nil, err
+		}
+		return e.dialAs(ctx, network, endpoint, location.Hostname(), port)
+	}
+}
+
+func (e *Endpoints) dialAs(ctx context.Context, network, endpoint, host, port string) (net.Conn, error) {
 	if err := e.check(host, port, netip.Addr{}); err != nil {
 		return nil, err
 	}

@@ -72,6 +72,26 @@ func TestMalformedAllowListIsRefused(t *testing.T) {
 	}
 }
 
+func TestAStoreIsKnownByTheHostInItsLocation(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	derived := listener.Addr().String() // in place of the bucket's own host name
+	endpoints := allow(t, "s3.example.com")
+
+	connection, err := endpoints.DialStore(&url.URL{Host: "s3.example.com"})(t.Context(), "tcp4", derived)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = connection.Close()
+	_, err = endpoints.DialStore(&url.URL{Host: "other.example.com"})(t.Context(), "tcp4", derived)
+	wantRefusal(t, err, "allow-list")
+	_, err = allow(t).DialStore(&url.URL{Host: "s3.example.com"})(t.Context(), "tcp4", derived)
+	wantRefusal(t, err, "loopback")
+}
+
 func TestNameIsJudgedByTheAddressThatIsDialled(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"path/filepath"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -114,14 +112,13 @@ func (t *Tenant) store(settings job.Repository) (backend.Backend, error) {
 	if config.Dial != nil { // A claimed bucket's, whose class the admin wrote.
 		endpoints = AdminEndpoints()
 	}
-	config.Dial, config.Discreet = endpoints.Dial, !admin
-	store, err := backend.NewS3(config)
+	endpoint, err := backend.EndpointOf(config.Location)
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := url.Parse(strings.TrimPrefix(store.Location(), "s3:"))
-	if err != nil {
+	if err := endpoints.Check(endpoint); err != nil {
 		return nil, err
 	}
-	return store, endpoints.Check(endpoint)
+	config.Dial, config.Discreet = endpoints.DialStore(endpoint), !admin
+	return backend.NewS3(config)
 }

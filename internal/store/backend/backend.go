@@ -77,6 +77,8 @@ type Backend interface {
 	// Vacant reports whether a repository may be created here: the location holds
 	// nothing, or only the keys and temporary files of a creation that was cut short.
 	Vacant(ctx context.Context) (bool, error)
+	// KeepsRemoved reports whether removed files go on taking room for ever, as old versions.
+	KeepsRemoved(ctx context.Context) (bool, error)
 	// Share describes the store so that another machine can open it.
 	Share(ctx context.Context) (Shared, error)
 }

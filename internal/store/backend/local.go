@@ -249,3 +249,6 @@ func (l Local) Vacant(context.Context) (bool, error) {
 
 // Share implements Backend.
 func (Local) Share(context.Context) (Shared, error) { return Shared{}, ErrNotShareable }
+
+// KeepsRemoved implements Backend.
+func (Local) KeepsRemoved(context.Context) (bool, error) { return false, nil }

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -70,10 +71,25 @@ func parseS3(location string) (s3Address, error) {
 	return a, nil
 }
 
-func (a s3Address) String() string {
-	scheme := "s3:http://"
+// RegionAt returns the region that an AWS host names, or else the configured one.
+// Given another, the client would quietly turn to that region's host.
+func RegionAt(host, configured string) string {
+	return cmp.Or(s3utils.GetRegionFromURL(url.URL{Host: host}), configured)
+}
+
+// EndpointOf returns the server that an S3 location names.
+func EndpointOf(location string) (*url.URL, error) {
+	a, err := parseS3(location)
+	return a.endpoint(), err
+}
+
+func (a s3Address) endpoint() *url.URL {
 	if a.secure {
-		scheme = "s3:https://"
+		return &url.URL{Scheme: "https", Host: a.host}
 	}
-	return scheme + path.Join(a.host, a.bucket, a.prefix)
+	return &url.URL{Scheme: "http", Host: a.host}
+}
+
+func (a s3Address) String() string {
+	return "s3:" + a.endpoint().Scheme + "://" + path.Join(a.host, a.bucket, a.prefix)
 }

@@ -106,6 +106,10 @@ func (r *retrying) Vacant(ctx context.Context) (bool, error) {
 	return retryFor(ctx, r, func() (bool, error) { return r.Backend.Vacant(ctx) })
 }
 
+func (r *retrying) KeepsRemoved(ctx context.Context) (bool, error) {
+	return retryFor(ctx, r, func() (bool, error) { return r.Backend.KeepsRemoved(ctx) })
+}
+
 func (r *retrying) Share(ctx context.Context) (Shared, error) {
 	return retryFor(ctx, r, func() (Shared, error) { return r.Backend.Share(ctx) })
 }

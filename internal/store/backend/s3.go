@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/md5" //nolint:gosec // S3's transfer checksum, which buckets with object lock demand.
 	"encoding/base64"
@@ -11,11 +12,13 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/lifecycle"
 )
 
 // stallTimeout ends a request that has moved no byte for this long.
@@ -40,6 +43,7 @@ func NewS3(config S3Config) (Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Region = RegionAt(address.host, config.Region)
 	s := &s3{s3Address: address, config: config, credentials: config.credentials(), sts: STSClient(transport)}
 	s.client.Client, err = minio.New(address.host, &minio.Options{
 		Creds: s.credentials, Secure: address.secure, Region: config.Region, Transport: transport,
@@ -206,6 +210,28 @@ func (s *s3) Vacant(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	return vacant && err == nil, err
+}
+
+func (s *s3) KeepsRemoved(ctx context.Context) (keeps bool, err error) {
+	err = s.request(ctx, func(ctx context.Context, _ func()) error {
+		versioning, err := s.client.GetBucketVersioning(ctx, s.bucket)
+		if err != nil || !versioning.Enabled() {
+			return err
+		}
+		rules, err := s.client.GetBucketLifecycle(ctx, s.bucket)
+		if err != nil {
+			keeps = true // There are no rules, or none that these credentials may see.
+			return ctx.Err()
+		}
+		keeps = !slices.ContainsFunc(rules.Rules, s.expiresOldPacks)
+		return nil
+	})
+	return keeps, err
+}
+
+func (s *s3) expiresOldPacks(rule lifecycle.Rule) bool {
+	prefix := cmp.Or(rule.RuleFilter.Prefix, rule.RuleFilter.And.Prefix, rule.Prefix)
+	return rule.Status == "Enabled" && !rule.NoncurrentVersionExpiration.IsDaysNull() && strings.HasPrefix(s.object(File{Kind: Pack})+"/", prefix)
 }
 
 func (s *s3) Share(ctx context.Context) (Shared, error) {

@@ -22,7 +22,7 @@ import (
 type S3Config struct {
 	// Location has the form s3:https://HOST/BUCKET/PREFIX.
 	Location string `json:"location"`
-	// Region is asked of the server if empty.
+	// Region yields to one that Location names. If there is neither, the server is asked.
 	Region string `json:"region,omitempty"`
 	// CACert holds PEM certificates to trust besides the system's.
 	CACert []byte `json:"caCert,omitempty"`
@@ -49,9 +49,10 @@ func (c S3Config) String() string { return c.Location }
 
 // S3FromEnvironment configures a location from the usual AWS variables and
 // files. Credentials are the first of: keys in variables, the profile that
-// AWS_PROFILE names, a web identity token, and the default profile. With instance
-// set they come from the machine or container alone; nothing else ever contacts
-// a metadata service.
+// AWS_PROFILE names, a web identity token, the default profile, and the endpoint
+// that the platform has named for this container. With instance set they come
+// from the machine or container alone; nothing else ever contacts the machine's
+// metadata service.
 func S3FromEnvironment(location string, instance bool) (S3Config, error) {
 	if _, err := parseS3(location); err != nil {
 		return S3Config{}, err
@@ -70,16 +71,15 @@ func S3FromEnvironment(location string, instance bool) (S3Config, error) {
 	id, secret := os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY")
 	switch {
 	case instance:
-		c.Provider = &credentials.IAM{
-			Endpoint: os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"),
-			Client:   &http.Client{Transport: &http.Transport{}, Timeout: 10 * time.Second}, // never through a proxy
-		}
+		c.Provider = platformIdentity(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"))
 	case id != "" && secret != "":
 		c.AccessKeyID, c.SecretAccessKey, c.SessionToken = id, secret, os.Getenv("AWS_SESSION_TOKEN")
 	case id != "" || secret != "":
 		return S3Config{}, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both")
 	case os.Getenv("AWS_PROFILE") == "" && os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE") != "":
 		c.Provider = webIdentity(c.Region)
+	case os.Getenv("AWS_PROFILE") == "" && hasContainerEndpoint() && !hasDefaultProfile():
+		c.Provider = platformIdentity("")
 	default:
 		c.Provider = &credentials.FileAWSCredentials{}
 	}
@@ -89,6 +89,23 @@ func S3FromEnvironment(location string, instance bool) (S3Config, error) {
 // UseProfile takes the credentials from a profile of the AWS files instead.
 func (c *S3Config) UseProfile(name string) {
 	c.Provider = &credentials.FileAWSCredentials{Profile: name}
+}
+
+// hasContainerEndpoint is true under EKS Pod Identity and on ECS.
+func hasContainerEndpoint() bool {
+	return os.Getenv("AWS_CONTAINER_CREDENTIALS_FULL_URI")+os.Getenv("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") != ""
+}
+
+func hasDefaultProfile() bool {
+	value, err := new(credentials.FileAWSCredentials).RetrieveWithCredContext(nil)
+	return err == nil && value.AccessKeyID != ""
+}
+
+// platformIdentity asks the container's endpoint if there is one, and otherwise the machine's.
+func platformIdentity(endpoint string) credentials.Provider {
+	client := STSClient(&http.Transport{}) // never through a proxy
+	client.Timeout = 10 * time.Second
+	return &credentials.IAM{Endpoint: endpoint, Client: client}
 }
 
 func webIdentity(region string) credentials.Provider {

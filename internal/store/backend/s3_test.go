@@ -2,11 +2,13 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -18,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/miniotest"
 )
 
@@ -140,6 +143,26 @@ func TestS3Locations(t *testing.T) {
 	}
 }
 
+func TestTheRegionInTheLocationOutranksTheConfiguredOne(t *testing.T) {
+	for location, want := range map[string]string{
+		"s3:https://s3.eu-west-1.amazonaws.com/bucket": "bucket.s3.dualstack.eu-west-1.amazonaws.com:443",
+		"s3:https://s3.amazonaws.com/bucket":           "bucket.s3.dualstack.us-east-2.amazonaws.com:443",
+		"s3:https://store.example/bucket":              "store.example:443",
+	} {
+		var dialled string
+		_, err := openS3(t, S3Config{
+			Location: location, Region: "us-east-2", AccessKeyID: "id", SecretAccessKey: "secret",
+			Dial: func(_ context.Context, _, address string) (net.Conn, error) {
+				dialled = address
+				return nil, report.Refusef("no connection is made")
+			},
+		}).Load(t.Context(), File{Kind: Config})
+		if dialled != want {
+			t.Errorf("%s: dialled %q (%v), want %q", location, dialled, err, want)
+		}
+	}
+}
+
 // identityService stands in for both the token service and the metadata service.
 func identityService(t *testing.T) (address string, metadataCalls *atomic.Int32) {
 	metadataCalls = new(atomic.Int32)
@@ -150,6 +173,10 @@ func identityService(t *testing.T) (address string, metadataCalls *atomic.Int32)
 <AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>%s as %s</AccessKeyId><SecretAccessKey>s</SecretAccessKey>
 <Expiration>%s</Expiration></Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`,
 				r.FormValue("WebIdentityToken"), r.FormValue("RoleArn"), expires)
+			return
+		}
+		if r.URL.Path == "/v1/credentials" {
+			_, _ = fmt.Fprintf(w, `{"AccessKeyId":"pod with %s","SecretAccessKey":"s","Expiration":%q}`, r.Header.Get("Authorization"), expires)
 			return
 		}
 		if metadataCalls.Add(1); strings.HasSuffix(r.URL.Path, "/role") {
@@ -191,6 +218,7 @@ func TestS3CredentialSources(t *testing.T) {
 		want string
 		env  []string
 	}{
+		{"pod with token", []string{"AWS_CONTAINER_CREDENTIALS_FULL_URI", service + "/v1/credentials", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token}},
 		{"usual", []string{"AWS_SHARED_CREDENTIALS_FILE", profiles}},
 		{"token as role", []string{"AWS_WEB_IDENTITY_TOKEN_FILE", token, "AWS_ROLE_ARN", "role"}},
 		{"other", []string{"AWS_PROFILE", "other"}},
@@ -207,6 +235,7 @@ func TestS3CredentialSources(t *testing.T) {
 		t.Errorf("the metadata service got %d requests without the opt-in", n)
 	}
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", "")
+	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", "")
 	if got, err := resolve(true); got != "instance" {
 		t.Errorf("with the opt-in: got key %q, %v", got, err)
 	}

@@ -40,7 +40,7 @@ func (t stsTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	_ = xml.Unmarshal(body, &failure) // A load balancer's answer has a status alone.
 	// AWS throttles with status 400.
 	if isTransient(answer.StatusCode, failure.Code) || failure.Code == "Throttling" {
-		return nil, fmt.Errorf("STS answered %s", strings.TrimSpace(answer.Status+" "+failure.Code))
+		return nil, fmt.Errorf("the credential service answered %s", strings.TrimSpace(answer.Status+" "+failure.Code))
 	}
 	answer.Body = io.NopCloser(bytes.NewReader(body))
 	return answer, nil

@@ -103,7 +103,7 @@ type conflict struct {
 func (c *conflict) Error() string {
 	text := fmt.Sprintf("%v %s; try again when that is done, or use --retry-lock", ErrLocked, c.lockFile)
 	if c.lifetime() == 0 {
-		text += fmt.Sprintf(" (a dead process's lock expires after %.0f minutes)", staleAfter.Minutes())
+		text += fmt.Sprintf(" (a dead process's lock expires after %.0f minutes, or with 'restic unlock')", staleAfter.Minutes())
 	}
 	return text
 }

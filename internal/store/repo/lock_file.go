@@ -72,9 +72,7 @@ var surviveProbes = sync.OnceFunc(func() { signal.Notify(make(chan os.Signal, 1)
 
 // dead reports whether the process is known to have ended.
 func (p holder) dead() bool {
-	visible := p.Hostname != "" && p.Hostname == self().Hostname &&
-		(p.PIDNamespace == "" || p.PIDNamespace == self().PIDNamespace) &&
-		(p.MachineID == "" || p.MachineID == self().MachineID)
+	visible := p.Hostname != "" && p.Hostname == self().Hostname && p.PIDNamespace == self().PIDNamespace && p.MachineID == self().MachineID
 	return visible && process.Exited(p.PID)
 }
 
@@ -91,7 +89,11 @@ func (l lockFile) stale() bool {
 	if l.Owner.Process == thisProcess {
 		return !l.activeHere()
 	}
-	return l.dead() || l.lifetime() == 0 && time.Since(l.Time) > staleAfter
+	if l.lifetime() == 0 {
+		// restic does not say whose process IDs it means, and in a container it often has the host's name.
+		return time.Since(l.Time) > staleAfter
+	}
+	return l.dead()
 }
 
 // longUnrefreshed goes by the times that the store gave two files. That is good

@@ -112,22 +112,36 @@ func TestADeadLockExpiresUnaidedAndALiveOneIsRespected(t *testing.T) {
 	dead.PID = ended.Process.Pid
 	remote.Hostname, remote.PID = "elsewhere", dead.PID
 	contained.PIDNamespace, contained.PID = "pid:[1]", dead.PID
+	restic := holder{Hostname: dead.Hostname, PID: dead.PID}
 	for name, c := range map[string]struct {
 		holder holder
 		age    time.Duration
+		davits bool
 		stale  bool
 	}{
-		"live here":              {self(), 0, false},
-		"dead here":              {dead, 0, true},
-		"recent elsewhere":       {remote, 25 * time.Minute, false},
-		"old elsewhere":          {remote, 31 * time.Minute, true},
-		"in another container":   {contained, 0, false},
-		"on a namesake machine":  {namesake, 0, false},
-		"from a clock far ahead": {remote, -time.Hour, false},
+		"live here":             {self(), 0, true, false},
+		"dead here":             {dead, 0, true, true},
+		"elsewhere":             {remote, 0, true, false},
+		"in another container":  {contained, 0, true, false},
+		"on a namesake machine": {namesake, 0, true, false},
+
+		"restic's, perhaps in a container with this host's name": {restic, 25 * time.Minute, false, false},
+		"restic's, and old":                {restic, 31 * time.Minute, false, true},
+		"restic's, from a clock far ahead": {restic, -time.Hour, false, false},
 	} {
+		lock := lockFile{Time: time.Now().Add(-c.age), Exclusive: true, holder: c.holder}
+		if c.davits {
+			lock.LifetimeSeconds = int(lockLifetime / time.Second)
+		}
+		if lock.stale() != c.stale {
+			t.Errorf("%s: stale is %v", name, lock.stale())
+		}
+		if c.davits && !c.stale {
+			continue // It is watched for its lifetime, as other tests show.
+		}
 		for _, mode := range []LockMode{Shared, ReadOnly} {
 			r := newTestRepository(t)
-			document, _ := json.Marshal(lockFile{Time: time.Now().Add(-c.age), Exclusive: true, holder: c.holder})
+			document, _ := json.Marshal(lock)
 			_, err := r.saveDocument(t.Context(), backend.Lock, document)
 			check(t, err)
 			if err := tryLock(t, r, mode); (err == nil) != c.stale || (len(lockFiles(t, r)) == 0) != c.stale {

@@ -74,6 +74,11 @@ func (r *Repository) ChunkerSeed() [32]byte {
 // Location names the store for people.
 func (r *Repository) Location() string { return r.store.Location() }
 
+// KeepsRemoved reports whether what GC deletes goes on taking room in the store.
+func (r *Repository) KeepsRemoved(ctx context.Context) (bool, error) {
+	return r.store.KeepsRemoved(ctx)
+}
+
 // Probe returns nil if store holds a repository, and otherwise an error that
 // matches ErrNoRepository, ErrOccupied or neither. It needs no password.
 func Probe(ctx context.Context, store backend.Backend) error {

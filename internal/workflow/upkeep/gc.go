@@ -37,5 +37,10 @@ func GC(ctx context.Context, r *repo.Repository, options repo.GCOptions) (*GCRep
 		result.Record(report.RepositoryDamaged.Newf("backups need %s that the repository has lost", report.Count(result.LostBlobs, "chunk")).
 			Remedyf("'davit repo check --read-data' names the files"))
 	}
+	// Many stores and credentials do not tell, which is no reason to fail a clean-up that is done.
+	if keeps, _ := r.KeepsRemoved(ctx); keeps && result.FreedBytes > 0 {
+		result.Record(report.OldVersionsKept.Newf("the bucket keeps deleted files as old versions, so the freed data still takes room").
+			Remedyf("give the bucket a lifecycle rule that expires noncurrent versions, and no current ones"))
+	}
 	return result, nil
 }
