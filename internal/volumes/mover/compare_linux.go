@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -67,9 +66,6 @@ func (c *comparer) directory(ctx context.Context, dir *directory) error {
 	names, err := dir.names(c.buf)
 	if err != nil {
 		return cannotRead(dir, ".", err)
-	}
-	if dir.parent == nil {
-		names = slices.DeleteFunc(names, func(name string) bool { return name == lostAndFound })
 	}
 	for {
 		r, err := c.next(ctx)

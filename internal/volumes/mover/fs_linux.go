@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/reserved"
 )
 
 // directory is an open directory of the volume. Everything is reached from one
@@ -23,16 +24,18 @@ type directory struct {
 	name   string
 	depth  int
 	place  uint64
+	// reserved are the storage's own folders, which only the top has.
+	reserved []string
 }
 
 func openRoot(mountPoint string) (*directory, error) {
 	fd, err := openAt(unix.AT_FDCWD, mountPoint, unix.O_DIRECTORY)
-	return &directory{fd: fd}, err
+	return &directory{fd: fd, reserved: reserved.Folders(mountPoint)}, err
 }
 
 func (d *directory) open(name string) (*directory, error) {
 	fd, err := openAt(d.fd, name, unix.O_DIRECTORY|unix.O_NOFOLLOW)
-	return &directory{fd, d, name, d.depth + 1, placeOf(d, name)}, err
+	return &directory{fd: fd, parent: d, name: name, depth: d.depth + 1, place: placeOf(d, name)}, err
 }
 
 // openFile neither follows a link nor waits for a FIFO's writer.
@@ -55,12 +58,13 @@ func (d *directory) procPath(name string) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", d.fd, name)
 }
 
-// names lists the directory, sorted. It can be called once.
+// names lists the directory, sorted, without what is the storage's. It can be called once.
 func (d *directory) names(buf []byte) ([]string, error) {
 	var names []string
 	for {
 		n, err := retry(func() (int, error) { return unix.ReadDirent(d.fd, buf) })
 		if err != nil || n == 0 {
+			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(d.reserved, name) })
 			slices.Sort(names)
 			return slices.Compact(names), err // a name that is replaced meanwhile can come twice
 		}
@@ -193,9 +197,6 @@ func (i inode) setXattr(x repo.Xattr) error {
 	return unix.Fsetxattr(i.fd, x.Name, x.Value, 0)
 }
 
-// selinuxLabel is given to a volume by the node for each pod, so it is not data.
-const selinuxLabel = "security.selinux"
-
 func (i inode) xattrs(s *scratch) ([]repo.Xattr, error) {
 	// Asking for the size is cheapest, and mostly answers that there are none.
 	size, err := retry(func() (int, error) { return i.listXattrs(nil) })
@@ -210,11 +211,12 @@ func (i inode) xattrs(s *scratch) ([]repo.Xattr, error) {
 	}
 	var xattrs []repo.Xattr
 	for name := range bytes.SplitSeq(list[:size], []byte{0}) {
-		if len(name) == 0 || string(name) == selinuxLabel {
+		if len(name) == 0 || reserved.AttributeName(string(name)) {
 			continue
 		}
 		n, err := retry(func() (int, error) { return i.getXattr(string(name), value) })
-		if errors.Is(err, unix.ENODATA) {
+		// NFS lists its ACL for every entry, also for those that can have none.
+		if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) || err == nil && reserved.Attribute(string(name), value[:n]) {
 			continue
 		} else if err != nil {
 			return xattrs, fmt.Errorf("attribute %q: %w", name, err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -41,8 +40,8 @@ func probeVolume(_ context.Context, _ *session.Peer, volume Volume) (string, err
 	if err != nil {
 		return "", cannotRead(root, ".", err)
 	}
-	if i := slices.IndexFunc(names, func(name string) bool { return name != lostAndFound }); i >= 0 {
-		return fmt.Sprintf("%q", names[i]), nil
+	if len(names) > 0 {
+		return fmt.Sprintf("%q", names[0]), nil
 	}
 	return "", nil
 }

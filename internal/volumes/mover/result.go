@@ -16,9 +16,6 @@ import (
 // BlockImage is the one file in the tree of a raw block volume.
 const BlockImage = "block.img"
 
-// lostAndFound, at the top of a volume, belongs to the file system.
-const lostAndFound = "lost+found"
-
 // Volume says where the mover finds a volume.
 type Volume struct {
 	// Path is the mount point, or with Block the device.

@@ -311,7 +311,7 @@ func TestProbeNamesWhatAVolumeHolds(t *testing.T) {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
-	must(t, os.Mkdir(dir+"/"+lostAndFound, 0o700))
+	must(t, os.Mkdir(dir+"/lost+found", 0o700))
 	probe(Volume{Path: dir}, "")
 	movertest.Write(t, dir, "device", make([]byte, 1<<20))
 	probe(Volume{Path: dir}, `"device"`)

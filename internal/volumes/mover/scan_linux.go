@@ -138,9 +138,6 @@ func unchanged(before, now *repo.Node) bool {
 }
 
 func (s *scanner) subdirectory(ctx context.Context, parent *directory, n *repo.Node, inPrevious bool) error {
-	if parent.parent == nil && n.Name == lostAndFound {
-		return nil
-	}
 	dir, err := parent.open(n.Name)
 	if err != nil {
 		s.unreadable(parent, n.Name, err)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/reserved"
 )
 
 // target is a file, or a block volume, that is being restored.
@@ -179,18 +180,27 @@ func (r *refusals) setMetadata(i inode, n *repo.Node) {
 			mode &^= fs.ModeSetuid | fs.ModeSetgid // they would grant the wrong identity
 		}
 	}
-	for _, x := range n.Xattrs {
-		if err := retryErr(func() error { return i.setXattr(x) }); err != nil {
-			r.gaps.note(i.dir.path(i.name), fmt.Sprintf("cannot be given the attribute %q", x.Name), err)
-		}
-	}
+	r.setXattrs(i, n, func(x repo.Xattr) bool { return x.Name != reserved.NFS4ACL })
 	if n.Type != repo.NodeSymlink {
 		if err := i.chmod(unixMode(mode)); err != nil {
 			r.gaps.note(i.dir.path(i.name), fmt.Sprintf("cannot be given the mode %04o", unixMode(mode)), err)
 		}
 	}
+	// Many file servers replace this ACL when the mode is set.
+	r.setXattrs(i, n, func(x repo.Xattr) bool { return x.Name == reserved.NFS4ACL })
 	if err := i.setTimes(n); err != nil {
 		r.gaps.note(i.dir.path(i.name), "cannot be given its time", err)
+	}
+}
+
+func (r *refusals) setXattrs(i inode, n *repo.Node, isDue func(repo.Xattr) bool) {
+	for _, x := range n.Xattrs {
+		if !isDue(x) || reserved.Attribute(x.Name, x.Value) { // A backup may hold those of its own storage.
+			continue
+		}
+		if err := retryErr(func() error { return i.setXattr(x) }); err != nil {
+			r.gaps.note(i.dir.path(i.name), fmt.Sprintf("cannot be given the attribute %q", x.Name), err)
+		}
 	}
 }
 

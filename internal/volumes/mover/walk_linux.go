@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/reserved"
 )
 
 // walker describes a volume's entries, for one goroutine.
@@ -24,13 +25,7 @@ func (w *walker) openRoot(mountPoint string) (*directory, *repo.Node, error) {
 	if err != nil {
 		return nil, nil, cannotOpen(err)
 	}
-	var fs unix.Statfs_t
-	if unix.Fstatfs(root.fd, &fs) == nil {
-		switch uint32(fs.Type) {
-		case unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC:
-			w.remote = true
-		}
-	}
+	w.remote = reserved.IsRemote(mountPoint)
 	n, _, err := w.describe(root, ".")
 	if err != nil {
 		return nil, nil, cannotOpen(err)
@@ -88,7 +83,7 @@ func (w *walker) descend(ctx context.Context, dir *directory, visit func(dir *di
 			continue
 		}
 		visit(dir, n)
-		if n.Type != repo.NodeDir || dir.parent == nil && name == lostAndFound {
+		if n.Type != repo.NodeDir {
 			continue
 		}
 		if sub, err := dir.open(name); err == nil {

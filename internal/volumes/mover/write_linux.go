@@ -272,7 +272,7 @@ func cannotWrite(dir *directory, name string, err error) error {
 	return fmt.Errorf("cannot write %q: %w", dir.path(name), err)
 }
 
-// empty removes all that dir holds, except the file system's own lost+found.
+// empty removes all of the application's that dir holds.
 func empty(dir *directory, buf []byte) error {
 	names, err := dir.names(buf)
 	if err != nil {
@@ -282,9 +282,6 @@ func empty(dir *directory, buf []byte) error {
 		var st unix.Stat_t
 		flags, err := 0, dir.lstat(name, &st)
 		if err == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR {
-			if dir.parent == nil && name == lostAndFound {
-				continue
-			}
 			flags = unix.AT_REMOVEDIR
 			if err := emptySubdirectory(dir, name, st.Mode, buf); err != nil {
 				return err

@@ -6,7 +6,11 @@ const capabilityAttribute = "security.capability"
 
 // attributes are digests of a file's extended attributes, by kind, and 0 for none.
 // Labels such as SELinux's are left out, since they belong to each cluster.
-type attributes struct{ User, ACL, Capability uint64 }
+type attributes struct {
+	User, ACL, Capability uint64
+	// NFS4ACL is set for an ACL that names a user or a group. It is never copied.
+	NFS4ACL bool
+}
 
 func (a *attributes) sumFor(name string) *uint64 {
 	switch {
@@ -22,6 +26,7 @@ func (a *attributes) sumFor(name string) *uint64 {
 
 // kept drops what the options, or the destination's want of root, leave out.
 func (a attributes) kept(c *command, privileged bool) attributes {
+	a.NFS4ACL = false
 	if !c.has(xattrs) {
 		a.User = 0
 	}

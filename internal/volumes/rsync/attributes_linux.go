@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"davit.dev/davit/internal/volumes/reserved"
 )
 
 // mostAttributeBytes is the kernel's limit on a list of names, and on one value.
@@ -22,16 +24,19 @@ func readAttributes(path string) (a attributes, _ error) {
 	}
 	for name := range strings.SplitSeq(string(buf[:size]), "\x00") {
 		sum := a.sumFor(name)
-		if sum == nil {
+		if sum == nil && name != reserved.NFS4ACL {
 			continue
 		}
 		size, err := uninterrupted(func() (int, error) { return unix.Lgetxattr(path, name, buf) })
-		if errors.Is(err, unix.ENODATA) {
-			continue
-		} else if err != nil {
+		switch {
+		case errors.Is(err, unix.ENODATA), errors.Is(err, unix.ENOTSUP):
+		case err != nil:
 			return a, err
+		case sum == nil:
+			a.NFS4ACL = !reserved.Attribute(name, buf[:size])
+		default:
+			*sum += digest(name + "\x00" + string(buf[:size]))
 		}
-		*sum += digest(name + "\x00" + string(buf[:size]))
 	}
 	return a, nil
 }

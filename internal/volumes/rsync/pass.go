@@ -183,6 +183,7 @@ func (p *pass) conclude(v *survey, moved *changes) {
 	disk, _ := statVolume(p.config.Dir) // Only for the report; the folder was just read.
 	p.result.Source, p.result.Target = v.source.usage(disk), v.target.usage(v.volume)
 	p.result.LeftOut, p.result.OtherOwners, p.result.LostCapabilities, p.result.Changed = v.leftOut, v.otherOwners, v.capabilities, ""
+	p.result.LostACLs = v.nfs4ACLs
 	if moved != nil {
 		p.result.Changed = moved.String()
 	}

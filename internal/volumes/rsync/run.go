@@ -33,6 +33,10 @@ func (p *pass) arguments(v *survey, run invocation) []string {
 	if v.target.files == 0 && p.config.Options.Partial && !slices.Contains(p.command.args, "--no-partial") {
 		args = append(args, "--inplace")
 	}
+	// If the destination reserves a name under which the source has data, the comparison fails the pass.
+	for _, name := range slices.Concat(reservedFolders(p.config.Dir), v.volume.Reserved) {
+		args = append(args, "--filter=- /"+name)
+	}
 	args = slices.Concat(args, p.command.args, attributeArguments(v), run.args)
 	if p.bandwidth > 0 {
 		args = append(args, "--bwlimit="+strconv.Itoa(p.bandwidth/run.sharing))

@@ -79,6 +79,8 @@ type Result struct {
 	// OtherOwners and LostCapabilities count the files that only root could have copied whole.
 	OtherOwners      int64 `json:"otherOwners,omitempty"`
 	LostCapabilities int64 `json:"lostCapabilities,omitempty"`
+	// LostACLs counts the files with an NFSv4 ACL that says more than their mode.
+	LostACLs int64 `json:"lostACLs,omitempty"`
 }
 
 // A NoSpaceError says that the copy will not fit. Nothing has been sent.

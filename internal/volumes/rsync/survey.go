@@ -32,6 +32,7 @@ type survey struct {
 	leftOut      int64 // links and special files that the options do not copy
 	otherOwners  int64 // names whose owner or group the copy cannot keep
 	capabilities int64 // files whose capabilities it cannot keep
+	nfs4ACLs     int64 // files whose NFSv4 ACLs it cannot keep
 	// attributes has xattrs and acls if either tree has any that the options cover.
 	attributes traits
 }
@@ -175,6 +176,9 @@ func (v *survey) add(src, dst *entry, c *command, proven map[stamp]bool) {
 	}
 	if src.Attributes.Capability != 0 && c.has(xattrs) && !v.volume.Privileged {
 		v.capabilities++
+	}
+	if src.Attributes.NFS4ACL && c.has(acls) {
+		v.nfs4ACLs++
 	}
 	for _, e := range []*entry{src, dst} {
 		if e != nil {

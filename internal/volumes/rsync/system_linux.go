@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"davit.dev/davit/internal/volumes/reserved"
 )
 
 // unfollowed opens a name that is not a link, without waiting on a pipe.
@@ -100,9 +102,11 @@ func statVolume(dir string) (volumeInfo, error) {
 	uid := os.Geteuid()
 	return volumeInfo{
 		Free: int64(disk.Bavail) * disk.Frsize, Capacity: int64(disk.Blocks) * disk.Frsize, BlockSize: disk.Frsize,
-		Privileged: uid == 0, OwnsRoot: uid == 0 || uid == int(root.Uid),
+		Privileged: uid == 0, OwnsRoot: uid == 0 || uid == int(root.Uid), Reserved: reservedFolders(dir),
 	}, nil
 }
+
+func reservedFolders(dir string) []string { return reserved.Folders(dir) }
 
 // flush writes out the dirty pages of dir's file system.
 func flush(dir string) error {

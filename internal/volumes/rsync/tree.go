@@ -124,6 +124,10 @@ func (w *walker) read(dir string) ([]entry, error) {
 	if err != nil {
 		return nil, pathError(path.Join(".", dir), err)
 	}
+	if dir == "" {
+		storages := reservedFolders(w.root)
+		names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(storages, name) })
+	}
 	slices.Sort(names)
 	entries := make([]entry, 0, len(names))
 	for _, name := range names {
@@ -232,6 +236,8 @@ type volumeInfo struct {
 	Privileged bool
 	// OwnsRoot means that the top folder's mode and times can be set.
 	OwnsRoot bool
+	// Reserved are the storage's own folders at the top.
+	Reserved []string
 }
 
 // removeTree removes a name and what lies below it, also from folders that are

@@ -129,5 +129,9 @@ func findingsOf(claim object.Key, r *rsync.Result) (findings report.Findings) {
 		findings = append(findings, report.MetadataNotRestored.On(claim, "%s has files with capabilities, which only root can copy", name).
 			Remedyf("give %s", report.Setting("runAsRoot")))
 	}
+	if r.LostACLs > 0 {
+		findings = append(findings, report.MetadataNotRestored.On(claim, "%s has files with NFSv4 ACLs, which a migration does not copy", name).
+			Remedyf("set them at the destination and allow this code, or move the claim by a backup and a restore"))
+	}
 	return findings
 }
