@@ -78,6 +78,12 @@ spec:
                     maxLength: 300
                     pattern: ^[^/@?#,\s]+:[0-9]+$
                     type: string
+                  maintenanceDatabase:
+                    description: |-
+                      MaintenanceDatabase is where the admin connects in order to create and drop
+                      others. The default is postgres, or on a server without one, defaultdb.
+                    maxLength: 63
+                    type: string
                   sslMode:
                     description: |-
                       SSLMode is as in libpq. The default is verify-full, against the
@@ -132,7 +138,8 @@ spec:
                     pattern: ^(https?://)?[^/@?#\s]+/?$
                     type: string
                   region:
-                    description: Region is that of new buckets. The default is us-east-1.
+                    description: Region is that of new buckets. One that the endpoint
+                      names counts instead. The default is us-east-1.
                     type: string
                   roleARN:
                     description: RoleARN is the role that claims' credentials come
