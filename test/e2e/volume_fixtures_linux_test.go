@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -56,20 +55,9 @@ func shellHook(kind, script string) string {
 
 // volumeFolder returns where the lab keeps a claim's files, so that a test can
 // check what no program in a pod shows.
-func volumeFolder(t *testing.T, c *labtest.Cluster, ns, claim string) (path string) {
+func volumeFolder(t *testing.T, c *labtest.Cluster, ns, claim string) string {
 	t.Helper()
-	labtest.Eventually(t, func() error {
-		volume := c.Kubectl(t, "get", "-n", ns, "pvc", claim, "-o=jsonpath={.spec.volumeName}")
-		if volume == "" {
-			return fmt.Errorf("claim %s is not bound", claim)
-		}
-		path = c.Kubectl(t, "get", "pv", volume, "-o=jsonpath={.spec.local.path}{.spec.hostPath.path}")
-		return nil
-	})
-	if _, err := os.Stat(path); err != nil {
-		t.Skipf("this cluster's volumes are not on this machine: %v", err)
-	}
-	return path
+	return c.VolumeFolder(t, ns, claim)
 }
 
 func transientObjects(t *testing.T, c *labtest.Cluster, ns, kinds string) []string {

@@ -30,6 +30,8 @@ type node struct {
 	dir     string
 	address string
 	pods    string
+	// pid is that of its first process, once it has started.
+	pid int
 }
 
 func (n node) socket() string { return filepath.Join(n.dir, "containerd.sock") }

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 
+	"davit.dev/davit/test/lab/csi"
 	"davit.dev/davit/test/lab/netns"
 )
 
@@ -209,6 +210,9 @@ func (l *Lab) Bin() string { return l.path("bin") }
 
 // kubernetesBin is a folder with the programs of Kubernetes, in a cluster's version.
 func (l *Lab) kubernetesBin(c Cluster) string { return l.path("bin-" + c.Name) }
+
+// Holds tells the CSI driver of every cluster what to hold.
+func (l *Lab) Holds() csi.Holds { return csi.Holds(l.path("holds")) }
 
 // Has reports whether the lab has a cluster of that name.
 func (l *Lab) Has(name string) bool {

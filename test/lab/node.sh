@@ -3,7 +3,7 @@
 set -eu
 [ $$ = 1 ] || { echo "only the lab starts a node" >&2; exit 1; }
 
-# The supervisor's mounts come in; the node's own never go out.
+# The node's mounts never go out.
 mount --make-rslave /
 mount -t proc proc /proc
 umount -l /sys

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"davit.dev/davit/test/lab/dns"
@@ -59,18 +58,15 @@ func (s *supervisor) ip(commands ...string) error {
 }
 
 func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
-	volumes, err := s.shareVolumes(c)
+	storage, err := s.makeStorage(c)
 	if err != nil {
 		return err
 	}
-	disks := standin.NewDisks(volumes)
-	// Added before the nodes, so that it runs when they have let go.
-	s.onStop(disks.Close)
 	if err := s.serveNames(ctx, c); err != nil {
 		return fmt.Errorf("cluster DNS: %w", err)
 	}
-	for _, n := range c.nodes {
-		if err := s.startNode(c, n); err != nil {
+	for i, n := range c.nodes {
+		if err := s.startNode(c, &c.nodes[i]); err != nil {
 			return fmt.Errorf("node %s: %w", n.name, err)
 		}
 	}
@@ -79,19 +75,22 @@ func (s *supervisor) startNodes(ctx context.Context, c *controlPlane) error {
 	if err := s.ip("route add "+c.network.services()+gateway, "route add "+c.network.loadBalancers()+gateway); err != nil {
 		return err
 	}
-	if err := c.api.CreateAll(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", s.path("crds", "*.yaml")); err != nil {
+	if err := s.startCSIControllers(ctx, c, storage.driver); err != nil {
 		return err
 	}
 	if err := await(ctx, "the storage classes", func() error { return standin.CreateClasses(ctx, c.api) }); err != nil {
 		return err
 	}
-	go standin.Run(ctx, c.api, standin.Options{Disks: disks, DefaultNode: c.nodes[0].name, LoadBalancers: c.network.loadBalancers()})
+	go standin.Run(ctx, c.api, standin.Options{Disks: storage.plain, DefaultNode: c.nodes[0].name, LoadBalancers: c.network.loadBalancers()})
 	for _, n := range c.nodes {
 		logs, err := filepath.Glob(filepath.Join(n.dir, "*.log"))
 		if err != nil {
 			return err
 		}
 		if err := await(ctx, "node "+n.name, func() error { return schedulable(ctx, c, n) }, logs...); err != nil {
+			return err
+		}
+		if err := s.registerDrivers(ctx, c, n, storage.driver); err != nil {
 			return err
 		}
 	}
@@ -112,22 +111,9 @@ func (s *supervisor) serveNames(ctx context.Context, c *controlPlane) error {
 	return nil
 }
 
-// shareVolumes makes a folder whose later mounts appear on the nodes too.
-func (s *supervisor) shareVolumes(c *controlPlane) (string, error) {
-	dir := filepath.Join(c.dir, "volumes")
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return "", err
-	}
-	if err := unix.Mount(dir, dir, "", unix.MS_BIND, ""); err != nil {
-		return "", err
-	}
-	s.onStop(func() error { return unix.Unmount(dir, unix.MNT_DETACH) })
-	return dir, unix.Mount("", dir, "", unix.MS_SHARED, "")
-}
-
 // startNode runs node.sh as the first process of new namespaces. Killing it ends
 // every process and mount of the node.
-func (s *supervisor) startNode(c *controlPlane, n node) error {
+func (s *supervisor) startNode(c *controlPlane, n *node) error {
 	if err := os.Mkdir(n.dir, 0o755); err != nil {
 		return err
 	}
@@ -156,6 +142,7 @@ func (s *supervisor) startNode(c *controlPlane, n node) error {
 	if err := s.spawn(n.dir, cmd); err != nil {
 		return err
 	}
+	n.pid = cmd.Process.Pid
 	err = errors.Join(groups.add(cmd.Process.Pid), s.ip(
 		"link add "+n.name+" type veth peer name eth0 netns "+strconv.Itoa(cmd.Process.Pid),
 		"link set "+n.name+" master hub up",

@@ -16,6 +16,7 @@ var (
 	nodePrograms         = []string{
 		"containerd", "containerd-shim-runc-v2", "ctr", "runc",
 		"ip", "iptables", "iptables-save", "iptables-restore", "mkfs.ext4",
+		"csi-provisioner", "csi-snapshotter", "snapshot-controller", "csi-node-driver-registrar",
 	}
 )
 
@@ -45,7 +46,7 @@ func (l *Lab) prepare() error {
 	if err != nil {
 		return err
 	}
-	crds, err := programs.Cached(filepath.Base(snapshotModule), fetchSnapshotCRDs)
+	crds, err := programs.Cached("snapshot-crds-"+filepath.Base(snapshotModule), fetchSnapshotCRDs)
 	if err != nil {
 		return err
 	}
@@ -113,13 +114,16 @@ func fetchSnapshotCRDs(dir string) error {
 	if err := json.Unmarshal([]byte(out), &module); err != nil {
 		return err
 	}
-	for _, kind := range []string{"volumesnapshots", "volumesnapshotcontents", "volumesnapshotclasses"} {
-		name := "snapshot.storage.k8s.io_" + kind + ".yaml"
-		crd, err := os.ReadFile(filepath.Join(module.Dir, "config", "crd", name))
+	files, err := filepath.Glob(filepath.Join(module.Dir, "config", "crd", "*snapshot.storage.k8s.io_*.yaml"))
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		crd, err := os.ReadFile(file)
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), crd, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(file)), crd, 0o644); err != nil {
 			return err
 		}
 	}

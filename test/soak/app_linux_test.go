@@ -80,7 +80,6 @@ type object struct {
 		Replicas   int
 		Template   struct{ Metadata metav1.ObjectMeta }
 		VolumeName string
-		Local      struct{ Path string }
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"davit.dev/davit/test/lab/labtest"
 	"davit.dev/davit/test/lab/standin"
 	"davit.dev/davit/test/soak/model"
@@ -99,10 +101,10 @@ func (s *site) folders() (map[string]string, error) {
 			continue
 		}
 		if folders[claim.Metadata.Name] = ""; claim.Spec.VolumeName != "" {
-			var volume object
+			var volume corev1.PersistentVolume
 			err = errors.Join(err, s.api.Get(context.Background(), "/api/v1/persistentvolumes/"+claim.Spec.VolumeName, &volume))
-			if volume.Spec.Local.Path != "" {
-				folders[claim.Metadata.Name] = filepath.Join(s.volumeRoot, volume.Spec.Local.Path)
+			if path := labtest.VolumePath(&volume); path != "" {
+				folders[claim.Metadata.Name] = filepath.Join(s.volumeRoot, path)
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"davit.dev/davit/test/lab/csi"
 	"davit.dev/davit/test/lab/need"
 	"davit.dev/davit/test/lab/standin"
 )
@@ -179,8 +180,9 @@ func (c *Cluster) DeleteLater(t testing.TB, objects ...string) {
 const (
 	ImmediateClass = standin.ImmediateClass
 	SharedClass    = standin.SharedClass
-	SizedClass     = standin.SizedClass
-	SnapshotClass  = standin.SnapshotClass
+	SizedClass     = string(csi.Plain)
+	SnapshotClass  = string(csi.Snapshots)
+	GroupClass     = string(csi.Groups)
 )
 
 // Provisioner serves any StorageClass that a test makes in the lab.

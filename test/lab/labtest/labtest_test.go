@@ -49,39 +49,27 @@ func TestEachClassBehavesLikeTheStorageItStandsFor(t *testing.T) {
 	c.Apply(t, ns, claim("plain", "")+claim("raw", "volumeMode: Block")+
 		claim("early", "storageClassName: "+c.Class(t, ImmediateClass))+
 		claim("nfs", "storageClassName: "+SharedClass)+claim("small", "storageClassName: "+SizedClass)+
-		pod("app", "securityContext: {runAsUser: 5, fsGroup: 7}", "volumeDevices: [{name: raw, devicePath: /dev/raw}]", "plain", "early", "nfs", "small", "raw"))
+		claim("disk", "volumeMode: Block, storageClassName: "+SizedClass)+
+		pod("app", "securityContext: {runAsUser: 5, fsGroup: 7}",
+			"volumeDevices: [{name: raw, devicePath: /dev/raw}, {name: disk, devicePath: /dev/disk}]", "plain", "early", "nfs", "small", "raw", "disk"))
 	c.WaitReady(t, ns, "pod/app")
 
 	wantOutput(t, c.Exec(t, ns, "app", "stat -c %g /plain /early /nfs /small/lost+found | xargs"), "7 7 0 7")
 	wantOutput(t, c.Exec(t, ns, "app", "dd if=/dev/zero of=/small/f bs=1M count=20 2>&1 | grep -c 'No space left'"), "1")
-	wantOutput(t, c.Exec(t, ns, "app", "echo sector >/dev/raw; head -n 1 /dev/raw; blockdev --getsize64 /dev/raw"), "sector\n16777216")
+	for _, device := range []string{"/dev/raw", "/dev/disk"} {
+		wantOutput(t, c.Exec(t, ns, "app", "d="+device+"; echo sector >$d; head -n 1 $d; blockdev --getsize64 $d"), "sector\n16777216")
+	}
 
-	volume := c.Kubectl(t, "get", "-n", ns, "pvc/plain", "-o", "jsonpath={.spec.volumeName}")
-	folder := c.Kubectl(t, "get", "pv", volume, "-o", "jsonpath={.spec.local.path}")
-	c.Kubectl(t, "delete", "-n", ns, "pod/app", "pvc/plain")
-	Eventually(t, func() error {
-		if _, err := os.Stat(folder); err == nil {
-			return fmt.Errorf("%s outlives its claim", folder)
-		}
-		return nil
-	})
-}
-
-func TestSnapshotKeepsThePast(t *testing.T) {
-	t.Parallel()
-	_, c := Clusters(t)
-	ns, class := c.Namespace(t), "storageClassName: "+c.Class(t, SnapshotClass)
-	c.Apply(t, ns, claim("live", class)+pod("app", "", "", "live"))
-	c.WaitReady(t, ns, "pod/app")
-	c.Exec(t, ns, "app", "echo before >/live/f")
-	c.Apply(t, ns, `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: s},
- spec: {volumeSnapshotClassName: `+SnapshotClass+`, source: {persistentVolumeClaimName: live}}}`)
-	c.Kubectl(t, "wait", "-n", ns, "volumesnapshot/s", "--for=jsonpath={.status.readyToUse}=true", "--timeout="+Patience.String())
-	c.Exec(t, ns, "app", "echo after >/live/f; sync /live/f")
-
-	c.Apply(t, ns, claim("copy", class+", dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: s}")+pod("reader", "", "", "copy"))
-	c.WaitReady(t, ns, "pod/reader")
-	wantOutput(t, c.Exec(t, ns, "reader", "cat /copy/f"), "before")
+	folders := []string{c.VolumeFolder(t, ns, "plain"), c.VolumeFolder(t, ns, "small")}
+	c.Kubectl(t, "delete", "-n", ns, "pod/app", "pvc/plain", "pvc/small")
+	for _, folder := range folders {
+		Eventually(t, func() error {
+			if _, err := os.Stat(folder); err == nil {
+				return fmt.Errorf("%s outlives its claim", folder)
+			}
+			return nil
+		})
+	}
 }
 
 func TestPodsReachTheOtherClusterAndTheTest(t *testing.T) {

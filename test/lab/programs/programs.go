@@ -72,6 +72,11 @@ var known = map[string]program{
 	"mkfs.ext4":        {sources: []source{wrapped("e2fsprogs", "sbin/mkfs.ext4")}, folders: sbin},
 	"busybox":          {sources: []source{debian{pkg: "busybox-static", files: map[string]string{"busybox": "bin/busybox"}}}},
 
+	"csi-provisioner":           {sources: []source{csiSidecars}},
+	"csi-snapshotter":           {sources: []source{csiSidecars}},
+	"snapshot-controller":       {sources: []source{csiSidecars}},
+	"csi-node-driver-registrar": {sources: []source{csiSidecars}},
+
 	"docker-registry": {sources: []source{wrapped("docker-registry", "usr/bin/docker-registry")}},
 	"golangci-lint":   {sources: []source{conda{"golangci-lint=2.12.2"}}},
 	"haproxy":         {sources: []source{wrapped("haproxy", "usr/sbin/haproxy")}, folders: sbin},

@@ -17,10 +17,6 @@ const (
 	selectedNode  = "volume.kubernetes.io/selected-node"
 )
 
-func ours(provisioner string) bool {
-	return provisioner == Provisioner || provisioner == SnapshotDriver
-}
-
 func (c *controller) provisionClaims(ctx context.Context) error {
 	claims, err := list[corev1.PersistentVolumeClaim](ctx, c.api, claimsPath)
 	if err != nil {
@@ -50,7 +46,7 @@ func awaits(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) 
 		name = *claim.Spec.StorageClassName
 	}
 	placed := *class.VolumeBindingMode == storagev1.VolumeBindingImmediate || claim.Annotations[selectedNode] != ""
-	return name == class.Name && ours(class.Provisioner) && placed &&
+	return name == class.Name && class.Provisioner == Provisioner && placed &&
 		claim.Annotations["volume.kubernetes.io/storage-provisioner"] == class.Provisioner &&
 		claim.Spec.VolumeName == "" && claim.Spec.Selector == nil && claim.DeletionTimestamp == nil
 }
@@ -62,17 +58,11 @@ func (c *controller) provision(ctx context.Context, claim *corev1.PersistentVolu
 		backing: cmp.Or(backing(class.Parameters["backing"]), directory),
 		size:    claim.Spec.Resources.Requests.Storage().Value(),
 	}
-	switch {
-	case *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock:
+	if *claim.Spec.VolumeMode == corev1.PersistentVolumeBlock {
 		spec.backing = block
-	case class.Provisioner == SnapshotDriver:
-		spec.backing = ext4
 	}
-	var err error
-	if claim.Spec.DataSource != nil {
-		if spec.snapshot, err = c.sourceSnapshot(ctx, claim, class); err != nil {
-			return err
-		}
+	if source := claim.Spec.DataSource; source != nil {
+		return fmt.Errorf("class %s cannot fill a volume from a %s", class.Name, source.Kind)
 	}
 	path, err := c.Disks.create(spec)
 	if err != nil {
@@ -110,7 +100,7 @@ func onNode(name string) *corev1.VolumeNodeAffinity {
 func (c *controller) deleteReleased(ctx context.Context) error {
 	volumes, err := list[corev1.PersistentVolume](ctx, c.api, volumesPath)
 	for _, v := range volumes {
-		if !ours(v.Annotations[provisionedBy]) || v.Status.Phase != corev1.VolumeReleased || v.DeletionTimestamp != nil ||
+		if v.Annotations[provisionedBy] != Provisioner || v.Status.Phase != corev1.VolumeReleased || v.DeletionTimestamp != nil ||
 			v.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimDelete {
 			continue
 		}

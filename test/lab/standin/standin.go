@@ -1,8 +1,6 @@
-// Package standin does for a lab cluster what a cloud does for a real one: it
-// provisions volumes, snapshots them, and gives load balancers an address.
-//
-// No CSI driver is involved. Volumes are `local` or `hostPath` ones, and the
-// snapshotter serves the real snapshot API by freezing and copying a disk image.
+// Package standin does for a lab cluster what its add-ons and its cloud do for a
+// real one, such as to provision `local` and `hostPath` volumes and to give load
+// balancers an address. Package csi has the volumes with a real driver.
 package standin
 
 import (
@@ -15,14 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The provisioners. Any StorageClass that names one works.
-const (
-	// Provisioner makes volumes as the class's "backing" parameter says:
-	// "directory" (the default), "hostPath" or "ext4".
-	Provisioner = "local.lab.davit.dev"
-	// SnapshotDriver makes ext4 volumes, and snapshots of them.
-	SnapshotDriver = "snapshot.lab.davit.dev"
-)
+// Provisioner serves any StorageClass that names it. It makes volumes as the
+// class's "backing" parameter says: "directory" (the default) or "hostPath".
+const Provisioner = "local.lab.davit.dev"
 
 // The StorageClasses of a cluster with nodes. Each also serves claims with
 // volumeMode Block, from a loop device.
@@ -33,29 +26,21 @@ const (
 	ImmediateClass = "immediate"
 	// SharedClass stands in for NFS: it is on every node, and ignores fsGroup.
 	SharedClass = "shared"
-	// SizedClass has file systems of the requested size, with a lost+found.
-	SizedClass = "sized"
-	// SnapshotClass is like SizedClass, and has a VolumeSnapshotClass of the same name.
-	SnapshotClass = "snapshots"
 )
 
 const (
-	claimsPath          = "/api/v1/persistentvolumeclaims"
-	volumesPath         = "/api/v1/persistentvolumes"
-	servicesPath        = "/api/v1/services"
-	classesPath         = "/apis/storage.k8s.io/v1/storageclasses"
-	snapshotAPI         = "snapshot.storage.k8s.io/v1"
-	snapshotsPath       = "/apis/" + snapshotAPI + "/volumesnapshots"
-	contentsPath        = "/apis/" + snapshotAPI + "/volumesnapshotcontents"
-	snapshotClassesPath = "/apis/" + snapshotAPI + "/volumesnapshotclasses"
+	claimsPath   = "/api/v1/persistentvolumeclaims"
+	volumesPath  = "/api/v1/persistentvolumes"
+	servicesPath = "/api/v1/services"
+	classesPath  = "/apis/storage.k8s.io/v1/storageclasses"
 )
 
-// CreateClasses adds the classes that are missing. It needs the snapshot CRDs.
+// CreateClasses adds the classes that are missing.
 func CreateClasses(ctx context.Context, api *Client) error {
-	class := func(name, provisioner string, b backing, mode storagev1.VolumeBindingMode) error {
+	class := func(name string, b backing, mode storagev1.VolumeBindingMode) error {
 		c := storagev1.StorageClass{
 			ObjectMeta:  metav1.ObjectMeta{Name: name},
-			Provisioner: provisioner, Parameters: map[string]string{"backing": string(b)}, VolumeBindingMode: &mode,
+			Provisioner: Provisioner, Parameters: map[string]string{"backing": string(b)}, VolumeBindingMode: &mode,
 		}
 		if name == DefaultClass {
 			c.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
@@ -63,16 +48,9 @@ func CreateClasses(ctx context.Context, api *Client) error {
 		return api.Create(ctx, classesPath, c)
 	}
 	return errors.Join(
-		class(DefaultClass, Provisioner, directory, storagev1.VolumeBindingWaitForFirstConsumer),
-		class(ImmediateClass, Provisioner, directory, storagev1.VolumeBindingImmediate),
-		class(SharedClass, Provisioner, hostPath, storagev1.VolumeBindingImmediate),
-		class(SizedClass, Provisioner, ext4, storagev1.VolumeBindingWaitForFirstConsumer),
-		class(SnapshotClass, SnapshotDriver, ext4, storagev1.VolumeBindingWaitForFirstConsumer),
-		api.Create(ctx, snapshotClassesPath, snapshotClass{
-			TypeMeta:   metav1.TypeMeta{APIVersion: snapshotAPI, Kind: "VolumeSnapshotClass"},
-			ObjectMeta: metav1.ObjectMeta{Name: SnapshotClass},
-			Driver:     SnapshotDriver, DeletionPolicy: "Delete",
-		}),
+		class(DefaultClass, directory, storagev1.VolumeBindingWaitForFirstConsumer),
+		class(ImmediateClass, directory, storagev1.VolumeBindingImmediate),
+		class(SharedClass, hostPath, storagev1.VolumeBindingImmediate),
 	)
 }
 
@@ -93,9 +71,8 @@ type controller struct {
 // Run serves a cluster until ctx ends.
 func Run(ctx context.Context, api *Client, opts Options) {
 	c := &controller{Options: opts, api: api}
-	go c.loop(ctx, c.provisionClaims, claimsPath, classesPath, snapshotsPath)
+	go c.loop(ctx, c.provisionClaims, claimsPath, classesPath)
 	go c.loop(ctx, c.deleteReleased, volumesPath)
-	go c.loop(ctx, c.syncSnapshots, snapshotsPath, contentsPath)
 	c.loop(ctx, c.assignAddresses, servicesPath)
 }
 

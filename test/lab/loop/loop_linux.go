@@ -1,4 +1,4 @@
-package standin
+package loop
 
 import (
 	"errors"
@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// attachLoop returns a loop device for an image. The kernel frees it once nobody
+// Attach returns a loop device for an image. The kernel frees it once nobody
 // has it open, even if this process is killed.
-func attachLoop(image string) (*os.File, error) {
+func Attach(image string) (*os.File, error) {
 	file, err := os.OpenFile(image, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -43,9 +43,9 @@ func attachLoop(image string) (*os.File, error) {
 	}
 }
 
-// releaseLoop closes a device. A kubelet pins a block volume by stacking a
+// Release closes a device. A kubelet pins a block volume by stacking a
 // second loop device on it, and leaves that behind if it is killed.
-func releaseLoop(loop *os.File) error {
+func Release(loop *os.File) error {
 	defer loop.Close()
 	var ours unix.Stat_t
 	if err := unix.Fstat(int(loop.Fd()), &ours); err != nil {
