@@ -79,37 +79,6 @@ spec:
 	plan("loaded", "--include-resources=persistentvolumeclaims").wantFinding(report.VolumeDumped, report.Gap)
 }
 
-func TestSnapshotsOfOnePodAreAGapIfADatabaseSpansThem(t *testing.T) {
-	t.Parallel()
-	c, _ := labtest.Clusters(t)
-	d, ns := newDavit(t).withMovers().withQuickKey(), c.Namespace(t, baselineLevel)
-	class := "storageClassName: " + c.Class(t, labtest.SnapshotClass)
-	c.Apply(t, ns, dataClaim("data", class)+dataClaim("wal", class)+dataPod{name: "db", claims: []string{"data", "wal"}}.pod())
-	c.WaitReady(t, ns, "pod/db")
-	c.Exec(t, ns, "db", `while :; do
-			echo x >> /data/app.log
-			for file in /data/events /wal/journal; do [ -e /tmp/quiet ] || echo x >> $file; done
-			[ ! -e /wal/table ] || { n=$((n+1)); : > /data/file-$n; echo $n 1<> /wal/table; }
-			sleep 0.01
-		done < /dev/null > /dev/null 2>&1 &`)
-	live := backUpData(d, c, ns, "live", "--default-volumes-to-fs-backup").wantCode(0).wantQuiet()
-	if claimReport(live, "wal").Files != 1 {
-		t.Errorf("want the journal from %v", live)
-	}
-
-	c.Exec(t, ns, "db", "touch /wal/table")
-	backUpData(d, c, ns, "journal").wantCode(3).wantFinding(report.VolumesOutOfStep, report.Gap)
-
-	c.Exec(t, ns, "db", "touch /tmp/quiet")
-	backUpData(d, c, ns, "uploads").wantCode(0).wantQuiet()
-	// Each number is a file before it is in the table.
-	table, err := storedFile(t, d, ns, "wal/table")
-	if _, lacking := storedFile(t, d, ns, "data/file-"+table); err != nil || lacking != nil {
-		t.Errorf("the table names file %q: %v, %v", table, err, lacking)
-	}
-	wantNoMovers(t, c, ns)
-}
-
 func TestALostMoverIsReplacedAndARestorePutsOwnersBack(t *testing.T) {
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)

@@ -4,8 +4,8 @@ package report
 var (
 	VolumeTorn = declare("volume-torn", Gap, "Files kept being rewritten, moved or removed while a volume was copied live. "+
 		"The copy is stored, but it is not of one instant, and a database in it may not recover.")
-	VolumesOutOfStep = declare("volumes-out-of-step", Gap, "A volume was being rewritten while another of its pod changed too, and they were taken at different instants. "+
-		"Each is stored, but a database that spans them may not recover.")
+	VolumesOutOfStep = declare("volumes-out-of-step", Gap, "Volumes that need one instant were taken at different ones, while more than one of them changed. "+
+		"Each is stored, but a database that spans them may not recover. It is a note if no database spans them and they have no volume-group label.")
 	VolumeDumped = declare("volume-dumped", Warning, "A volume would not hold still, so its live files are torn, but its pre hook left a dump. "+
 		"Load that dump after a restore, since the other files may not agree with each other. A restore that runs no hook to load it has this as a gap.")
 	DumpLoadedByHook = declare("dump-loaded-by-hook", Note, "A volume's live files are torn, but its pre hook left a dump that a restore hook names, and is taken to load.")

@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"path"
@@ -19,13 +18,17 @@ import (
 // ChangeKind says how much a volume has changed.
 type ChangeKind int
 
-// The kinds, from the least to the most.
+// The kinds, from the least to the most. Up to Journaled, the volume still has every byte that it had.
 const (
 	Still ChangeKind = iota
-	// Added is for files that arrived or got a new name, and for logs and uploads that grew.
+	// Added is for files that arrived, grew or got a new name.
 	Added
-	// Grown is for other files that were appended to, and for all that is added to a journal.
-	Grown
+	// Paged is for a file that grew by whole pages, as a table does, and an upload may.
+	Paged
+	// Journaled is for a file that is called a journal and grew, and for files that only come and go.
+	Journaled
+	// Unproven is for a file that was written to, with no checksum to tell whether it only grew.
+	Unproven
 	// Rewritten is for files that were written in place, replaced or removed.
 	Rewritten
 )
@@ -34,80 +37,57 @@ const (
 type Change struct {
 	Kind    ChangeKind `json:"kind"`
 	Example string     `json:"example,omitempty"`
+	// Unproven are the inodes that lacked a checksum, for the next TakeMark.
+	Unproven []uint64 `json:"unproven,omitempty"`
+	// LinksTo are the other volumes into which its symbolic links lead.
+	LinksTo []string `json:"linksTo,omitempty"`
 }
 
 func (most *Change) note(kind ChangeKind, example string) {
 	if kind > most.Kind {
-		*most = Change{kind, example}
+		most.Kind, most.Example = kind, example
 	}
 }
 
-// A journal, a log and an upload all only grow, so their names must tell them apart.
-var (
-	logPath     = regexp.MustCompile(`(?i)(^|[^a-z])logs?([^a-z]|$)|\.(out|err)$`)
-	uploadPath  = regexp.MustCompile(`(?i)upload|attachment|incoming|(^|[^a-z])(media|te?mp|part|partial)([^a-z]|$)`)
-	journalPath = regexp.MustCompile(`(?i)(^|[^a-z])(wal|aof|redo|undo|tx|txn|raft|commit)([^a-z]|$)|journal|transaction|/\d+\.log$`)
-	// binaryLogPath is a journal too, though an upload may well end in ".bin".
-	binaryLogPath = regexp.MustCompile(`(?i)binlog|(^|[^a-z.])bin([^a-z]|$)`)
-)
+// journalPath can only make a change count for more. No name makes one count for less.
+var journalPath = regexp.MustCompile(`(?i)(^|[^a-z])(wal|aof|redo|undo|raft|journal|binlog|commitlog)([^a-z]|$)|-bin\.\d+$|/0\d{5,}\.log$`)
 
-// A fileName is a path that begins with the volume's own name, which also says what the file is for.
-type fileName string
-
-// nameIn counts on the mount point to end with the claim's name.
-func nameIn(volume Volume, file string) fileName {
-	return fileName(path.Join(path.Base(volume.Path), file))
-}
-
-func (n fileName) isJournal() bool {
-	return journalPath.MatchString(string(n)) || binaryLogPath.MatchString(string(n))
-}
-
-func (n fileName) isLog() bool { return logPath.MatchString(string(n)) && !n.isJournal() }
-
-// growth is the kind of change for a file that is not a log of text, and has arrived or been appended to.
-func (n fileName) growth(appended bool) ChangeKind {
-	if n.isJournal() || appended && !uploadPath.MatchString(string(n)) {
-		return Grown
+// growth is the kind of change for a file that was there before, and has kept its bytes.
+func growth(volume Volume, file string, from, to uint64) ChangeKind {
+	const page = 4096
+	switch {
+	case journalPath.MatchString(path.Join(path.Base(volume.Path), file)): // The mount point ends with the claim's name.
+		return Journaled
+	case to > from && from%page == 0 && to%page == 0:
+		return Paged
 	}
 	return Added
 }
 
-// grewByPages reports whether a file looks like a table, which is also written in place where a Mark does not see.
-func (n fileName) grewByPages(from, to uint64) bool {
-	const page = 4096
-	return from > 0 && to > from && from%page == 0 && to%page == 0 && !uploadPath.MatchString(string(n))
-}
-
-// textHead is how much of a file must be plainly for people to read, for it to be a log.
-const textHead = 4096
-
-func isText(head []byte) bool { return !bytes.ContainsAny(head, "\x00\x01\x02\x03\x04\x05\x06") }
-
 // ChangeBetween is for a device, or a volume that tar reads. later is a copy that caught up from earlier.
 func ChangeBetween(volume Volume, earlier, later Result) (most Change) {
 	if later.Changed.Count > 0 {
-		return Change{Rewritten, later.Changed.Examples()}
+		return Change{Kind: Rewritten, Example: later.Changed.Examples()}
 	}
 	for _, file := range slices.Sorted(maps.Keys(later.Trace.entries)) {
-		is, was, name := later.Trace.entries[file], earlier.Trace.entries[file], nameIn(volume, file)
-		switch {
-		case is.node.Type != repo.NodeFile || was != nil && was.node.Size == is.node.Size:
-		case name.isLog() && !is.binary:
-			most.note(Added, problemLine(file[1:], "grew"))
-		default:
-			most.note(name.growth(was != nil), problemLine(file[1:], "was added or grew"))
+		switch is, was := later.Trace.entries[file].node, earlier.Trace.entries[file]; {
+		case is.Type != repo.NodeFile:
+		case was == nil:
+			most.note(Added, problemLine(file[1:], "was added"))
+		case was.node.Size != is.Size:
+			most.note(growth(volume, file, was.node.Size, is.Size), problemLine(file[1:], "grew"))
 		}
 	}
 	return most
 }
 
-// A Mark is a volume's state, in as much detail as tells growth from rewriting. It holds for any mover of that volume.
+// A Mark is a volume's state, in as much detail as tells growth from rewriting. It
+// holds for any mover of that volume, and for a later snapshot that keeps inodes.
 type Mark struct {
 	// Recent has, by inode, every entry whose change time is after Cutoff.
 	Recent map[uint64]markedEntry `json:"recent"`
 	Cutoff int64                  `json:"cutoff"`
-	// Files counts all but folders and logs, so that it shows if an older one is gone or changed.
+	// Files counts all but folders, so that it shows if an older one is gone or changed.
 	Files int `json:"files"`
 }
 
@@ -115,36 +95,44 @@ type markedEntry struct {
 	Size     uint64 `json:"s"`
 	Modified int64  `json:"m"`
 	Changed  int64  `json:"c"`
-	// Head is the checksum of its start. It is 0 for a file that was long left alone.
-	Head uint32 `json:"h,omitempty"`
+	// Sum is the SHA-256 of its content, if that was read.
+	Sum []byte `json:"h,omitempty"`
 }
 
-// TakeMark scans a volume that is in use.
-func TakeMark(ctx context.Context, mover session.Dialer, volume Volume) (Mark, error) {
-	return opMark.Run(ctx, mover, volume, session.Exchange{})
+type markRequest struct {
+	Volume Volume   `json:"volume"`
+	Prove  []uint64 `json:"prove,omitempty"`
 }
+
+// TakeMark scans a volume. It reads a bounded amount of the files that were written lately, and all of the inodes in prove.
+func TakeMark(ctx context.Context, mover session.Dialer, volume Volume, prove []uint64) (Mark, error) {
+	return opMark.Run(ctx, mover, markRequest{volume, prove}, session.Exchange{})
+}
+
+// Mounts says where an application has each of its volumes, by name.
+type Mounts map[string]string
 
 type changeRequest struct {
 	Volume Volume `json:"volume"`
+	Mounts Mounts `json:"mounts,omitempty"`
 	Mark   Mark   `json:"mark"`
 }
 
 // ChangeSince scans it again.
-func ChangeSince(ctx context.Context, mover session.Dialer, volume Volume, mark Mark) (Change, error) {
-	return opChange.Run(ctx, mover, changeRequest{volume, mark}, session.Exchange{})
+func ChangeSince(ctx context.Context, mover session.Dialer, volume Volume, mounts Mounts, mark Mark) (Change, error) {
+	return opChange.Run(ctx, mover, changeRequest{volume, mounts, mark}, session.Exchange{})
 }
 
 type writtenRequest struct {
 	Volume Volume    `json:"volume"`
+	Mounts Mounts    `json:"mounts,omitempty"`
 	Since  time.Time `json:"since"`
 }
 
-// ChangeInSnapshot is for a volume that could not be marked. It looks in the
-// snapshot's copy for what was written after a time by davit's clock, and cannot
-// tell growth from rewriting. With afterHook, what a hook wrote until then does not count.
-func ChangeInSnapshot(ctx context.Context, mover session.Dialer, volume Volume, since time.Time, afterHook bool) (Change, error) {
-	if afterHook {
-		since = since.Add(hookEndSlack)
-	}
-	return callAtTimes(ctx, mover, opWritten, func(ahead time.Duration) writtenRequest { return writtenRequest{volume, since.Add(ahead)} })
+// ChangeInSnapshot is for a volume that could not be marked. It looks in the snapshot's
+// copy for what was written after a time by davit's clock, and finds it Still or Unproven.
+func ChangeInSnapshot(ctx context.Context, mover session.Dialer, volume Volume, mounts Mounts, since time.Time) (Change, error) {
+	return callAtTimes(ctx, mover, opWritten, func(ahead time.Duration) writtenRequest {
+		return writtenRequest{volume, mounts, since.Add(ahead)}
+	})
 }

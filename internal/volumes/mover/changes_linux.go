@@ -1,28 +1,50 @@
 package mover
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"maps"
+	"os"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"davit.dev/davit/internal/store/repo"
 	"davit.dev/davit/internal/volumes/session"
 )
 
-const (
-	// markedEntries bounds a Mark. Any change to an entry beyond them counts as a rewrite.
-	markedEntries = 2048
-	// headsWithin spares the reading of files that are unlikely to be written next.
-	headsWithin = 10 * time.Minute
-)
+// markedEntries bounds a Mark. Any change to an entry beyond them counts as a rewrite.
+const markedEntries = 2048
 
-func takeMark(ctx context.Context, _ *session.Peer, volume Volume) (Mark, error) {
-	mark := Mark{Recent: map[uint64]markedEntry{}}
+// readingBudget bounds what a Mark reads, since a hook may hold the application meanwhile.
+// Files that are being written have a share of their own, which idle ones cannot use up.
+type readingBudget []struct {
+	within time.Duration
+	bytes  uint64
+}
+
+func newReadingBudget() readingBudget {
+	return readingBudget{{10 * time.Second, 256 << 20}, {10 * time.Minute, 32 << 20}}
+}
+
+func (b readingBudget) spend(n *repo.Node) bool {
+	for i, share := range b {
+		if time.Since(n.ChangeTime) < share.within && n.Size <= share.bytes {
+			b[i].bytes -= n.Size
+			return true
+		}
+	}
+	return false
+}
+
+func takeMark(ctx context.Context, _ *session.Peer, req markRequest) (Mark, error) {
+	mark, budget := Mark{Recent: map[uint64]markedEntry{}}, newReadingBudget()
 	var newest time.Time
-	err := newWalker().walk(ctx, volume.Path, func(dir *directory, n *repo.Node) {
-		if n.Type != repo.NodeDir && !nameIn(volume, dir.path(n.Name)).isLog() {
+	err := newWalker().walk(ctx, req.Volume.Path, func(dir *directory, n *repo.Node) {
+		if n.Type != repo.NodeDir {
 			mark.Files++
 		}
 		if n.ChangeTime.After(newest) {
@@ -33,8 +55,8 @@ func takeMark(ctx context.Context, _ *session.Peer, volume Volume) (Mark, error)
 			return
 		}
 		entry := markedEntry{Size: n.Size, Modified: n.ModTime.UnixNano(), Changed: n.ChangeTime.UnixNano()}
-		if time.Since(n.ChangeTime) < headsWithin {
-			withFile(dir, n, func(fd int) { entry.Head = headOf(fd, n.Size) })
+		if n.Type == repo.NodeFile && (slices.Contains(req.Prove, n.Inode) || budget.spend(n)) {
+			entry.Sum = sumOf(ctx, dir, n, n.Size)
 		}
 		if mark.Recent[n.Inode] = entry; len(mark.Recent) == 2*markedEntries {
 			mark.dropOldest()
@@ -50,78 +72,112 @@ func (m *Mark) dropOldest() {
 	maps.DeleteFunc(m.Recent, func(_ uint64, e markedEntry) bool { return e.Changed <= m.Cutoff })
 }
 
+// sumOf returns the checksum of a file's first bytes, or nil if they cannot be read.
+func sumOf(ctx context.Context, dir *directory, n *repo.Node, size uint64) (sum []byte) {
+	withFile(dir, n, func(fd int) {
+		hash, buffer := sha256.New(), make([]byte, min(size, 1<<20))
+		for offset := uint64(0); offset < size; {
+			part := buffer[:min(uint64(len(buffer)), size-offset)]
+			if read, err := readAt(fd, part, int64(offset)); err != nil || read < len(part) || ctx.Err() != nil {
+				return
+			}
+			hash.Write(part)
+			offset += uint64(len(part))
+		}
+		sum = hash.Sum(nil)
+	})
+	return sum
+}
+
 func findChange(ctx context.Context, _ *session.Peer, req changeRequest) (most Change, err error) {
 	missing := req.Mark.Files
 	arrivals := false
-	stirred := map[uint64]string{} // folders that changed, and not for a log
+	var stirred string // a folder whose entries changed
 	err = newWalker().walk(ctx, req.Volume.Path, func(dir *directory, n *repo.Node) {
+		most.LinksTo = req.Mounts.follow(most.LinksTo, dir, n)
 		before, marked := req.Mark.Recent[n.Inode]
 		changed := n.ChangeTime.UnixNano() > req.Mark.Cutoff && n.ChangeTime.UnixNano() != before.Changed
-		if n.Type == repo.NodeDir {
-			if changed && dir == nil {
-				stirred[0] = "."
-			} else if changed {
-				stirred[placeOf(dir, n.Name)] = dir.path(n.Name)
-			}
-			return
-		}
-		name := nameIn(req.Volume, dir.path(n.Name))
-		log := name.isLog()
-		if !log && (marked || !changed) {
+		if n.Type != repo.NodeDir && (marked || !changed) {
 			missing--
 		}
 		switch {
 		case !changed:
-		case log && holdsText(dir, n):
-			delete(stirred, dir.place)
-			most.note(Added, problemLine(dir.path(n.Name), "grew"))
-		case !marked: // One that is named like a log is not in the count, and so may be old.
+		case n.Type == repo.NodeDir:
+			stirred = pathOf(dir, n)
+		case !marked: // If it is an old one, it is missing from the count.
 			arrivals = true
-			most.note(name.growth(log), problemLine(dir.path(n.Name), "was added or written"))
-		case before.grewInto(dir, n) && !name.grewByPages(before.Size, n.Size):
-			arrivals = true
-			most.note(name.growth(n.Size > before.Size), problemLine(dir.path(n.Name), "grew"))
-		default:
-			most.note(Rewritten, problemLine(dir.path(n.Name), rewritten))
+			most.note(Added, problemLine(dir.path(n.Name), "was added"))
+		case most.Kind < Rewritten: // Beyond that, nothing is worth reading.
+			arrivals = arrivals || n.Size == before.Size // It has a new name.
+			most.compare(ctx, req.Volume, before, dir, n)
 		}
 	})
 	if missing > 0 {
 		most.note(Rewritten, "files were rewritten, replaced or removed")
 	}
-	for _, folder := range slices.Sorted(maps.Values(stirred)) {
-		// Uploads pass through folders on their way. So does a journal that is made for each transaction, but nothing arrives.
-		most.note(nameIn(req.Volume, folder).growth(!arrivals), problemLine(folder, "had entries come and go"))
+	// Uploads pass through folders on their way. So does a journal that is made for each transaction, but nothing arrives.
+	if stirred != "" && !arrivals {
+		most.note(Journaled, problemLine(stirred, "had entries come and go"))
 	}
 	return most, err
 }
 
-// grewInto also takes a file that only has a new name.
-func (e markedEntry) grewInto(dir *directory, n *repo.Node) bool {
-	if n.Size <= e.Size {
-		return n.Size == e.Size && n.ModTime.UnixNano() == e.Modified
+// compare notes what became of a file that was marked and has changed.
+func (most *Change) compare(ctx context.Context, volume Volume, before markedEntry, dir *directory, n *repo.Node) {
+	file := dir.path(n.Name)
+	switch {
+	case n.Size == before.Size && n.ModTime.UnixNano() == before.Modified:
+		most.note(growth(volume, file, before.Size, n.Size), problemLine(file, "was renamed"))
+	case n.Size > before.Size && before.Size > 0 && before.Sum == nil:
+		most.noteUnproven(dir, n)
+	case n.Size > before.Size && (before.Size == 0 || bytes.Equal(sumOf(ctx, dir, n, before.Size), before.Sum)):
+		most.note(growth(volume, file, before.Size, n.Size), problemLine(file, "grew"))
+	default:
+		most.note(Rewritten, problemLine(file, rewritten))
 	}
-	var head uint32
-	withFile(dir, n, func(fd int) { head = headOf(fd, e.Size) })
-	return head == e.Head
+}
+
+func (most *Change) noteUnproven(dir *directory, n *repo.Node) {
+	most.note(Unproven, problemLine(pathOf(dir, n), "was written to"))
+	if len(most.Unproven) < markedEntries {
+		most.Unproven = append(most.Unproven, n.Inode)
+	}
 }
 
 // findWritten goes by modification times, since a snapshot that is made by copying keeps no others.
+// That of a folder shows that an entry was removed.
 func findWritten(ctx context.Context, _ *session.Peer, req writtenRequest) (found Change, err error) {
 	err = newWalker().walk(ctx, req.Volume.Path, func(dir *directory, n *repo.Node) {
-		written := n.Type == repo.NodeFile && n.ModTime.After(req.Since.Add(-tickOf(n.ModTime))) && time.Until(n.ModTime) < time.Minute
-		if found.Kind == Still && written && (!nameIn(req.Volume, dir.path(n.Name)).isLog() || !holdsText(dir, n)) {
-			found = Change{Rewritten, problemLine(dir.path(n.Name), "was written")}
+		found.LinksTo = req.Mounts.follow(found.LinksTo, dir, n)
+		if n.ModTime.After(req.Since.Add(-tickOf(n.ModTime))) && time.Until(n.ModTime) < time.Minute {
+			found.noteUnproven(dir, n)
 		}
 	})
 	return found, err
 }
 
-func holdsText(dir *directory, n *repo.Node) bool {
-	text := n.Size == 0
-	withFile(dir, n, func(fd int) {
-		var head [textHead]byte
-		length, err := readAt(fd, head[:min(n.Size, uint64(len(head)))], 0)
-		text = err == nil && isText(head[:length])
-	})
-	return text
+// pathOf also takes the mount point, which is in no directory.
+func pathOf(dir *directory, n *repo.Node) string {
+	if dir == nil {
+		return "."
+	}
+	return dir.path(n.Name)
+}
+
+// follow adds the volume that a symbolic link leads into, which is the innermost of those mounted above its target.
+func (mounts Mounts) follow(volumes []string, dir *directory, n *repo.Node) []string {
+	if n.Type != repo.NodeSymlink {
+		return volumes
+	}
+	target, _ := os.Readlink(dir.procPath(n.Name)) // One that is gone leads nowhere.
+	var into string
+	for volume, at := range mounts {
+		if strings.HasPrefix(path.Clean(target)+"/", path.Clean(at)+"/") && len(at) > len(mounts[into]) {
+			into = volume
+		}
+	}
+	if into == "" || slices.Contains(volumes, into) {
+		return volumes
+	}
+	return append(volumes, into)
 }

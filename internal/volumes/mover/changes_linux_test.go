@@ -3,6 +3,7 @@ package mover
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,30 +11,31 @@ import (
 	"davit.dev/davit/internal/store/repo/repotest"
 )
 
-func TestAMarkTellsLogsGrowthAndRewritingApart(t *testing.T) {
+func TestAMarkTellsGrowthFromRewriting(t *testing.T) {
 	t.Parallel()
 	page := strings.Repeat("-", 8192)
-	start := files{"table": page, "journal": "1", "app.log": "1", "wal/1.log": "1", "store.log": "\x00", "up/tmp": "1"}
+	start := files{"table": page, "journal": "1", "app.log": "1", "logs/1.log": "11", "up/tmp": "1", "wal/1": "1"}
 	for name, test := range map[string]struct {
 		change func(a app)
 		want   ChangeKind
 	}{
-		"nothing":                    {func(app) {}, Still},
-		"a log grows":                {func(a app) { a.append("app.log", "2") }, Added},
-		"a log is rotated":           {func(a app) { a.move("app.log", "app.log.1"); a.write("app.log", "2") }, Added},
-		"a journal grows":            {func(a app) { a.append("journal", "2") }, Grown},
-		"a journal called log grows": {func(a app) { a.append("wal/1.log", "2") }, Grown},
-		"a log of records grows":     {func(a app) { a.append("store.log", "2") }, Grown},
-		"uploads arrive":             {func(a app) { a.move("up/tmp", "up/1"); a.write("up/2.bin", page) }, Added},
-		"an upload is under way":     {func(a app) { a.append("up/tmp", page) }, Added},
-		"a journal gets a segment":   {func(a app) { a.write("wal/2", page) }, Grown},
-		"a lock comes beside a log":  {func(a app) { a.append("app.log", "2"); a.write("up/lock", ""); a.remove("up/lock") }, Grown},
-		"a file comes and goes":      {func(a app) { a.write("up/lock", ""); a.remove("up/lock") }, Grown},
-		"a table is written":         {func(a app) { a.overwrite("table", 5000, "x") }, Rewritten},
-		"it grows with a new header": {func(a app) { a.overwrite("table", 0, "x"); a.append("table", page) }, Rewritten},
-		"it grows by whole pages":    {func(a app) { a.overwrite("table", 5000, "x"); a.append("table", page) }, Rewritten},
-		"a file is replaced":         {func(a app) { a.write("new", "2"); a.move("new", "journal") }, Rewritten},
-		"a file is removed":          {func(a app) { a.remove("table") }, Rewritten},
+		"nothing":                          {func(app) {}, Still},
+		"a log grows":                      {func(a app) { a.append("app.log", "2") }, Added},
+		"a log gets a new name":            {func(a app) { a.move("app.log", "app.log.1"); a.write("app.log", "2") }, Added},
+		"uploads arrive":                   {func(a app) { a.move("up/tmp", "up/1"); a.write("up/2.bin", page) }, Added},
+		"an upload is under way":           {func(a app) { a.append("up/tmp", page) }, Added},
+		"a table grows":                    {func(a app) { a.append("table", page) }, Paged},
+		"a journal grows":                  {func(a app) { a.append("journal", "2") }, Journaled},
+		"a segment is recycled":            {func(a app) { a.move("wal/1", "wal/2") }, Journaled},
+		"a file comes and goes":            {func(a app) { a.append("app.log", "2"); a.write("up/lock", ""); a.remove("up/lock") }, Journaled},
+		"a table is written":               {func(a app) { a.overwrite("table", 5000, "x") }, Rewritten},
+		"it grows with a new header":       {func(a app) { a.overwrite("table", 0, "x"); a.append("table", "2") }, Rewritten},
+		"it grows and is written far in":   {func(a app) { a.overwrite("table", 5000, "x"); a.append("table", "2") }, Rewritten},
+		"a file is replaced":               {func(a app) { a.write("new", "2"); a.move("new", "journal") }, Rewritten},
+		"a file is removed":                {func(a app) { a.remove("table") }, Rewritten},
+		"a journal called log is cut":      {func(a app) { a.write("logs/1.log", "2") }, Rewritten},
+		"it is cut and outgrows itself":    {func(a app) { a.write("logs/1.log", "222") }, Rewritten},
+		"its segment gives way to another": {func(a app) { a.write("logs/2.log", "2"); a.remove("logs/1.log") }, Rewritten},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -41,13 +43,46 @@ func TestAMarkTellsLogsGrowthAndRewritingApart(t *testing.T) {
 			for name, text := range start {
 				a.write(name, text)
 			}
-			mark, err := TakeMark(t.Context(), local, Volume{Path: a.root})
-			must(t, err)
+			mark := a.mark()
 			test.change(a)
-			if got, err := ChangeSince(t.Context(), local, Volume{Path: a.root}, mark); got.Kind != test.want || err != nil {
-				t.Errorf("got %+v, %v", got, err)
-			}
+			a.wantChange(mark, test.want)
 		})
+	}
+}
+
+func (a app) mark(prove ...uint64) Mark {
+	mark, err := TakeMark(a.t.Context(), local, Volume{Path: a.root}, prove)
+	must(a.t, err)
+	return mark
+}
+
+func (a app) wantChange(mark Mark, want ChangeKind) Change {
+	a.t.Helper()
+	got, err := ChangeSince(a.t.Context(), local, Volume{Path: a.root}, Mounts{"wal": "/wal", "other": "/other"}, mark)
+	if got.Kind != want || err != nil {
+		a.t.Errorf("got %+v, %v; want %d", got, err, want)
+	}
+	return got
+}
+
+func TestALargeFileIsReadOnlyOnceItIsSeenToGrow(t *testing.T) {
+	t.Parallel()
+	a := app{t, t.TempDir()}
+	a.write("app.log", "1")
+	must(t, os.Truncate(a.root+"/app.log", int64(newReadingBudget()[0].bytes)+1))
+	mark := a.mark()
+	a.append("app.log", "2")
+	mark = a.mark(a.wantChange(mark, Unproven).Unproven...)
+	a.append("app.log", "3")
+	a.wantChange(mark, Added)
+}
+
+func TestAScanFindsLinksIntoOtherVolumes(t *testing.T) {
+	t.Parallel()
+	a := app{t, t.TempDir()}
+	must(t, os.Symlink("/wal/pg_wal", a.root+"/pg_wal"), os.Symlink("/otherwise", a.root+"/near"))
+	if got := a.wantChange(a.mark(), Still).LinksTo; !slices.Equal(got, []string{"wal"}) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -58,41 +93,47 @@ func TestAMarkIsBoundedAndStillSeesOlderFiles(t *testing.T) {
 	for i := range 2*markedEntries + 100 {
 		a.write(fmt.Sprint("up/", i), "")
 	}
-	mark, err := TakeMark(t.Context(), local, Volume{Path: a.root})
-	if must(t, err); len(mark.Recent) >= 2*markedEntries {
+	mark := a.mark()
+	if len(mark.Recent) >= 2*markedEntries {
 		t.Errorf("it has %d entries", len(mark.Recent))
 	}
-	for _, want := range []ChangeKind{Still, Rewritten} {
-		if got, err := ChangeSince(t.Context(), local, Volume{Path: a.root}, mark); got.Kind != want || err != nil {
-			t.Errorf("got %+v, %v; want %d", got, err, want)
-		}
-		a.overwrite("old", 0, "2")
-	}
+	a.wantChange(mark, Still)
+	a.overwrite("old", 0, "2")
+	a.wantChange(mark, Rewritten)
 }
 
-func TestASnapshotShowsWhatWasJustWrittenOtherThanLogs(t *testing.T) {
+func TestASnapshotShowsWhatWasJustWrittenOrRemoved(t *testing.T) {
 	t.Parallel()
-	a := app{t, t.TempDir()}
-	for name, age := range map[string]time.Duration{"a-old": time.Hour, "b-future": -time.Hour} {
-		a.write(name, "1")
-		must(t, os.Chtimes(a.root+"/"+name, time.Time{}, time.Now().Add(-age)))
-	}
-	since := time.Now()
-	a.write("c.log", "line")
-	a.write("d-journal", "record")
-	if got, err := ChangeInSnapshot(t.Context(), local, Volume{Path: a.root}, since, false); !strings.Contains(got.Example, "d-journal") || err != nil {
-		t.Errorf("got %+v, %v", got, err)
+	for name, test := range map[string]struct {
+		change func(a app)
+		want   ChangeKind
+	}{
+		"nothing":           {func(app) {}, Still},
+		"a log is written":  {func(a app) { a.write("old.log", "2") }, Unproven},
+		"a file is removed": {func(a app) { a.remove("old.log") }, Unproven},
+	} {
+		a := app{t, t.TempDir()}
+		a.write("old.log", "1")
+		a.write("future", "1")
+		for name, age := range map[string]time.Duration{".": time.Hour, "old.log": time.Hour, "future": -time.Hour} {
+			must(t, os.Chtimes(a.root+"/"+name, time.Time{}, time.Now().Add(-age)))
+		}
+		since := time.Now().Add(-time.Minute)
+		test.change(a)
+		if got, err := ChangeInSnapshot(t.Context(), local, Volume{Path: a.root}, nil, since); got.Kind != test.want || err != nil {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
 	}
 }
 
-func TestTwoReadingsByTarTellLogsGrowthAndRewritingApart(t *testing.T) {
+func TestTwoReadingsByTarTellGrowthFromRewriting(t *testing.T) {
 	t.Parallel()
 	r := repotest.New(t)
 	w, err := r.NewWriter(t.Context())
 	must(t, err)
 	defer w.Close()
 	a := app{t, t.TempDir()}
-	for name, text := range (files{"events": "1", "app.log": "1", "store.log": "\x00"}) {
+	for name, text := range (files{"events": "1", "app.log": "1", "journal": "1"}) {
 		a.write(name, text)
 	}
 	job, source := BackupJob{Repo: r, Writer: w}, tarOf(a.root, func() {})
@@ -105,8 +146,7 @@ func TestTwoReadingsByTarTellLogsGrowthAndRewritingApart(t *testing.T) {
 		{func() {}, Still},
 		{func() { a.append("app.log", "2") }, Added},
 		{func() { a.write("photo", "1") }, Added},
-		{func() { a.append("events", "2") }, Grown},
-		{func() { a.append("store.log", "2") }, Grown},
+		{func() { a.append("journal", "2") }, Journaled},
 		{func() { a.overwrite("events", 0, "x") }, Rewritten},
 	} {
 		test.change()

@@ -37,25 +37,25 @@ type traceRequest struct {
 	// Logs are the names that are only appended to, or take errors.
 	Logs []string `json:"logs,omitempty"`
 	// Copies is set if the command speaks of dumping or copying.
-	Copies bool              `json:"copies,omitempty"`
-	Began  time.Time         `json:"began"`
-	Ended  time.Time         `json:"ended"`
-	Mounts map[string]string `json:"mounts,omitempty"`
+	Copies bool      `json:"copies,omitempty"`
+	Began  time.Time `json:"began"`
+	Ended  time.Time `json:"ended"`
+	Mounts Mounts    `json:"mounts,omitempty"`
 }
 
-// hookEndSlack allows for the time that the mover's clock reading was on its way.
-const hookEndSlack = 250 * time.Millisecond
+// HookEndSlack is how long after a hook a write may still be its own, given the time that a clock reading is on its way.
+const HookEndSlack = 250 * time.Millisecond
 
 var copyingWord = regexp.MustCompile(`(?i)dump|backup|snapshot|save|[a-z.]export|\b(copy|cp|tar|zip|rsync|vacuum into)\b`)
 
 // FindTraces searches a volume after a hook, whose times are by davit's clock.
 // mounts says where the hook's container has each volume.
-func FindTraces(ctx context.Context, mover session.Dialer, volume Volume, hook Hook, mounts map[string]string) (Traces, error) {
+func FindTraces(ctx context.Context, mover session.Dialer, volume Volume, hook Hook, mounts Mounts) (Traces, error) {
 	return callAtTimes(ctx, mover, opTraces, func(ahead time.Duration) traceRequest {
 		return traceRequest{
 			Volume: volume, Names: fileNames(hook.Command), Loaded: fileNames(hook.AtRestore), Logs: logNames(hook.Command),
 			Copies: slices.ContainsFunc(hook.Command, copyingWord.MatchString),
-			Began:  hook.Began.Add(ahead), Ended: hook.Ended.Add(ahead + hookEndSlack), Mounts: mounts,
+			Began:  hook.Began.Add(ahead), Ended: hook.Ended.Add(ahead + HookEndSlack), Mounts: mounts,
 		}
 	})
 }

@@ -62,10 +62,7 @@ func findTraces(ctx context.Context, _ *session.Peer, req traceRequest) (Traces,
 }
 
 func (s *dumpSearch) visit(dir *directory, n *repo.Node) {
-	if n.Type == repo.NodeSymlink {
-		target, _ := os.Readlink(dir.procPath(n.Name)) // One that is gone leads nowhere.
-		s.follow(target)
-	}
+	s.LinksTo = s.Mounts.follow(s.LinksTo, dir, n)
 	if n.Type != repo.NodeFile || !s.sinceBegan(n.ChangeTime) || sideFile.MatchString(n.Name) || slices.Contains(s.Logs, n.Name) {
 		return
 	}
@@ -80,19 +77,6 @@ func (s *dumpSearch) visit(dir *directory, n *repo.Node) {
 		s.vague = dir.path(n.Name)
 	case s.calledLikeADump(dir, n.Name) && s.madeDuring(dir, n.Name) && largeEnough(dir, n):
 		s.made[kind] = dir.path(n.Name)
-	}
-}
-
-// follow notes the volume that a link leads into, which is the innermost of those mounted above its target.
-func (s *dumpSearch) follow(target string) {
-	var into string
-	for volume, at := range s.Mounts {
-		if strings.HasPrefix(path.Clean(target)+"/", path.Clean(at)+"/") && len(at) > len(s.Mounts[into]) {
-			into = volume
-		}
-	}
-	if into != "" && !slices.Contains(s.LinksTo, into) {
-		s.LinksTo = append(s.LinksTo, into)
 	}
 }
 

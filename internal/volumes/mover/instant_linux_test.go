@@ -301,11 +301,11 @@ func TestOnlyWhatAHookWroteIsItsDump(t *testing.T) {
 			t.Parallel()
 			a := app{t, t.TempDir()}
 			a.write("old.sql", rows)
-			waitUntil(time.Now().Add(hookEndSlack))
+			waitUntil(time.Now().Add(HookEndSlack))
 			hook := Hook{Command: []string{"sh", "-c", test.command}, AtRestore: []string{"load /data/loaded"}, Began: time.Now()}
 			test.during(a)
 			hook.Ended = time.Now()
-			waitUntil(hook.Ended.Add(2 * hookEndSlack))
+			waitUntil(hook.Ended.Add(2 * HookEndSlack))
 			test.after(a)
 			if got, err := FindTraces(t.Context(), local, Volume{Path: a.root}, hook, nil); got.Dump != test.want || err != nil {
 				t.Errorf("got %q, %v", got, err)

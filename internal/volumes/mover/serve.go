@@ -21,7 +21,7 @@ const (
 	opCapacity session.Op[Volume, int64]           = "capacity"
 	opClock    session.Op[session.None, time.Time] = "clock"
 	opTraces   session.Op[traceRequest, Traces]    = "traces"
-	opMark     session.Op[Volume, Mark]            = "mark"
+	opMark     session.Op[markRequest, Mark]       = "mark"
 	opChange   session.Op[changeRequest, Change]   = "change"
 	opWritten  session.Op[writtenRequest, Change]  = "written"
 	opOpenGate session.Op[string, session.None]    = "open-gate"

@@ -33,7 +33,7 @@ func findTraces(context.Context, *session.Peer, traceRequest) (Traces, error) {
 	return Traces{}, errNotLinux
 }
 
-func takeMark(context.Context, *session.Peer, Volume) (Mark, error) { return Mark{}, errNotLinux }
+func takeMark(context.Context, *session.Peer, markRequest) (Mark, error) { return Mark{}, errNotLinux }
 
 func findChange(context.Context, *session.Peer, changeRequest) (Change, error) {
 	return Change{}, errNotLinux

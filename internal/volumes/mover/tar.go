@@ -77,8 +77,6 @@ type tarEntry struct {
 	hash []byte
 	// continues is set if the content begins with all that the earlier reading found.
 	continues bool
-	// binary is set if it does not begin with text.
-	binary bool
 }
 
 // reading is one run of tar. Its entries are keyed by their paths, and the root's is "/".
@@ -209,9 +207,6 @@ func (r *reading) readFile(ctx context.Context, e, earlier *tarEntry, content *i
 		id, err := r.job.Writer.Save(ctx, repo.DataBlob, data)
 		if err != nil {
 			return err
-		}
-		if e.node.Size == 0 {
-			e.binary = !isText(data[:min(len(data), textHead)])
 		}
 		whole.Write(data)
 		start.Write(data[:min(uint64(len(data)), startSize-min(startSize, e.node.Size))])

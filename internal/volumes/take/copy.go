@@ -130,7 +130,8 @@ func (c copier) snapshots() snapshot.Cutter {
 	return snapshot.Cutter{Client: c.movers.Client(), Runner: c.movers.Runner(), Timeout: c.movers.Settings().StartTimeout()}
 }
 
-func (c copier) take(ctx context.Context, j *job) (err error) {
+func (c copier) take(ctx context.Context, moment jobs) (err error) {
+	j := moment[0]
 	if j.isLive() {
 		return c.copy(ctx, j)
 	}
@@ -143,6 +144,17 @@ func (c copier) take(ctx context.Context, j *job) (err error) {
 }
 
 func (c copier) copySnapshot(ctx context.Context, j *job) error {
+	return c.withSnapshot(ctx, j, func() error {
+		if err := c.copy(ctx, j); err != nil || !j.seen.unwatched {
+			return err
+		}
+		j.lookInSnapshot(ctx)
+		return j.seekDumps(ctx)
+	})
+}
+
+// withSnapshot runs work while the job's mover has a copy of its snapshot mounted.
+func (c copier) withSnapshot(ctx context.Context, j *job, work func() error) error {
 	claim, err := c.snapshots().Claim(ctx, j.snapshot, j.claim, j.route)
 	if j.snapshotFailed = err != nil; err != nil {
 		return err
@@ -155,8 +167,5 @@ func (c copier) copySnapshot(ctx context.Context, j *job) error {
 		return err
 	}
 	defer j.removeMover()
-	if err := c.copy(ctx, j); err != nil || !j.seen.unwatched {
-		return err
-	}
-	return j.lookInSnapshot(ctx)
+	return work()
 }

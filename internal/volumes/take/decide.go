@@ -35,6 +35,8 @@ type Volume struct {
 	// claim is nil for an emptyDir.
 	claim *corev1.PersistentVolumeClaim
 	route snapshot.Route
+	// group is the same for the claims that are cut as one, and empty for any other.
+	group string
 	// placement is that of a mover which mounts the volume itself. With exclusive, none can.
 	placement volume.Placement
 	exclusive bool

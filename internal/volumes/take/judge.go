@@ -18,10 +18,10 @@ type observation struct {
 	// change is what happened to it since the taking of it and its siblings began.
 	change mover.Change
 	since  time.Time
-	// unwatched means that only its snapshot can tell of that.
-	unwatched bool
-	// late means that it was copied live after its snapshot failed, and some sibling was not taken again.
-	late bool
+	// unproven are the files for whose growth the next mark is to have checksums.
+	unproven []uint64
+	// unwatched means that only its snapshot can tell of its change, and compared that an earlier one helped.
+	unwatched, compared bool
 
 	// hooks are the pre hooks that succeeded in its pods, and dumps what they left on it.
 	hooks []*hookRun
@@ -35,6 +35,7 @@ func (o *observation) note(change mover.Change) {
 	if change.Kind > o.change.Kind {
 		o.change = change
 	}
+	o.unproven, o.linksTo = append(o.unproven, change.Unproven...), append(o.linksTo, change.LinksTo...)
 }
 
 // hookRun is a pre hook that has succeeded.
@@ -42,7 +43,7 @@ type hookRun struct {
 	mover.Hook
 	pod string
 	// paths says where the hook's container mounts each volume.
-	paths map[string]string
+	paths mover.Mounts
 }
 
 // A dump is a file that a pre hook wrote, and that has held still.
@@ -57,23 +58,11 @@ func (j *job) isTorn() bool { return j.seen.torn.Count > 0 }
 // isWhole is false for a job that is a gap by itself, having failed or being torn.
 func (j *job) isWhole() bool { return j.goesOn() && !j.isTorn() }
 
-// outOfStep returns the siblings that are not of one instant. If only one changed,
-// the others held still across its instant. Several may grow, as any live volume's
-// files may. But what grows beside a volume that is rewritten may be its journal.
-// New files and logs do not count, since they are taken after it; see mayLag.
-func outOfStep(group jobs) jobs {
-	changed := group.where(func(j *job) bool { return j.isWhole() && j.seen.change.Kind >= mover.Grown })
-	rewritten := changed.where((*job).isRewritten)
-	if len(changed) > 1 && len(rewritten) > 0 {
-		return changed
-	}
-	// No one watched the others until a late one was taken.
-	return rewritten.where(func(j *job) bool { return j.seen.late })
-}
+func (j *job) isStored() bool { return !j.result.Root.Subtree.IsZero() }
 
 // judge gives a finding to each copy of a unit that is not of one instant.
 func judge(all jobs) {
-	stored := all.where(func(j *job) bool { return !j.result.Root.Subtree.IsZero() })
+	stored := all.where((*job).isStored)
 	for _, j := range stored.where((*job).isTorn) {
 		finding := j.tornFinding()
 		for _, hook := range j.seen.hooks {
@@ -83,21 +72,30 @@ func judge(all jobs) {
 		}
 		j.result.Findings = append(j.result.Findings, finding)
 	}
-	for _, group := range stored.siblings() {
-		for _, j := range outOfStep(group) {
-			finding := report.VolumesOutOfStep.On(j.Key, "%s is not of the same instant as its pod's other volumes (%s)",
-				j.Key.Short(), j.seen.change.Example).
-				Remedyf("give the pod a pre hook that pauses writes until the post hook, or that writes a dump to one of its volumes; " +
-					"if the volumes do not depend on each other, allow that")
-			// Each is sound by itself. If they need one instant, they hold one database, and the dump is of that.
-			for _, hook := range j.seen.hooks {
-				if dumps := dumpsOf(hook, stored); len(dumps) > 0 && hook.paths[j.Key.Name] != "" {
-					finding = dumps[0].finding(j.Key)
-				}
+	for _, siblings := range stored.siblings() {
+		gaps := outOfStep(siblings)
+		for _, j := range apart(siblings) {
+			finding := report.VolumesOutOfStep.On(j.Key, "%s is not of the same instant as the other volumes of its application (%s)",
+				j.Key.Short(), j.seen.change.Example)
+			if slices.Contains(gaps, j) {
+				finding = j.outOfStepGap(finding, stored)
+			} else {
+				finding = finding.AsNote()
 			}
 			j.result.Findings = append(j.result.Findings, finding)
 		}
 	}
+}
+
+func (j *job) outOfStepGap(gap report.Finding, stored jobs) report.Finding {
+	// Each is sound by itself. If they need one instant, they hold one database, and the dump is of that.
+	for _, hook := range j.seen.hooks {
+		if dumps := dumpsOf(hook, stored); len(dumps) > 0 && hook.paths[j.Key.Name] != "" {
+			return dumps[0].finding(j.Key)
+		}
+	}
+	return gap.Remedyf("give the pod a pre hook that pauses writes until the post hook, or that writes a dump to one of its volumes; " +
+		"if the volumes do not depend on each other, allow that")
 }
 
 func dumpsOf(hook *hookRun, on jobs) (dumps []dump) {

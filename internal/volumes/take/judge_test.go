@@ -22,7 +22,10 @@ import (
 func storedJobs(site *volume.Site, claims ...string) (all jobs) {
 	for _, claim := range claims {
 		j := &job{Volume: Volume{Key: object.ClaimKey("shop", claim), Method: capture.Snapshot, site: site}, result: &Result{}}
-		j.result.Root.Subtree[0] = 1
+		j.result.Root.Subtree[0], j.claim = 1, &corev1.PersistentVolumeClaim{}
+		if claim == "shared" {
+			j.claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+		}
 		all = append(all, j)
 	}
 	return all
@@ -34,16 +37,19 @@ func TestVolumesAreTakenWithTheirSiblingsAndTheirPodsHooks(t *testing.T) {
 	site := siteOf([]*corev1.Pod{
 		podOf(t, "db", "", "data", "wal", "shared", "read-only"), podOf(t, "web", "", "cache", "shared"),
 		podOf(t, "one", hook, "a", "b"), podOf(t, "two", hook, "b", "c"), podOf(t, "bare", hook),
+		podOf(t, "vacuum", "", "data"), podOf(t, "left", hook, "l"), podOf(t, "right", hook, "r"),
 	})
+	all := storedJobs(site, "l", "r", "a", "b", "c", "data", "cache", "shared", "read-only", "unused", "wal")
+	pretendAll(all, nil, "labelled", "labelled")
 	var got []string
-	for _, u := range units(storedJobs(site, "a", "b", "c", "data", "cache", "shared", "read-only", "unused", "wal"), hooks.OfPods(site.Consumers)) {
+	for _, u := range units(all, hooks.OfPods(site.Consumers)) {
 		var names []string
 		for _, j := range u.jobs {
 			names = append(names, j.Key.Name)
 		}
 		got = append(got, fmt.Sprint(names, len(u.hooks)))
 	}
-	want := []string{"[a b c] 2", "[data wal] 0", "[cache] 0", "[shared] 0", "[read-only] 0", "[unused] 0", "[] 1"}
+	want := []string{"[l r] 2", "[a b c] 2", "[data wal] 0", "[cache] 0", "[shared] 0", "[read-only] 0", "[unused] 0", "[] 1"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
@@ -52,18 +58,24 @@ func TestVolumesAreTakenWithTheirSiblingsAndTheirPodsHooks(t *testing.T) {
 func TestWhichCopiesAreNotOfOneInstant(t *testing.T) {
 	t.Parallel()
 	const torn, apart, dumped, loaded = "volume-torn", "volumes-out-of-step", "volume-dumped", "dump-loaded-by-hook"
+	const noted = apart + " note"
 	type three = [3]string
 	// The volumes a, b and c are one pod's, whose pre hook has succeeded. Its container mounts each, unless that is "foreign".
 	for name, test := range map[string]struct{ seen, want three }{
 		"one gives the instant":           {three{"rewritten"}, three{}},
-		"both only grow":                  {three{"grown", "grown"}, three{}},
-		"tables and uploads":              {three{"rewritten", "added"}, three{}},
-		"both are rewritten":              {three{"rewritten", "rewritten"}, three{apart, apart}},
-		"tables and a journal that grows": {three{"rewritten", "grown"}, three{apart, apart}},
-		"the same with a dump":            {three{"rewritten", "grown", "dump"}, three{dumped, dumped}},
-		"a dump by another container":     {three{"rewritten foreign", "grown foreign", "dump"}, three{apart, apart}},
-		"a late one was rewritten":        {three{"rewritten late"}, three{apart}},
-		"a late one grew":                 {three{"grown late"}, three{}},
+		"both only grow":                  {three{"journaled", "added"}, three{noted, noted}},
+		"tables and uploads":              {three{"rewritten", "paged"}, three{noted, noted}},
+		"both are rewritten":              {three{"rewritten", "rewritten", "added"}, three{apart, apart, noted}},
+		"growth that is not proved":       {three{"rewritten", "unproven"}, three{apart, apart}},
+		"tables and a journal that grows": {three{"rewritten", "journaled"}, three{apart, apart}},
+		"tables that link to a journal":   {three{"paged links-to-b", "rewritten"}, three{apart, apart}},
+		"a database that links to logs":   {three{"rewritten links-to-b", "added"}, three{noted, noted}},
+		"the same with a dump":            {three{"rewritten", "journaled", "dump"}, three{dumped, dumped}},
+		"a dump by another container":     {three{"rewritten foreign", "journaled foreign", "dump"}, three{apart, apart}},
+		"labelled ones that grow":         {three{"added labelled", "added labelled", "added"}, three{apart, apart, noted}},
+		"a labelled one holds still":      {three{"rewritten labelled", "labelled"}, three{}},
+		"they are cut as one":             {three{"rewritten labelled grouped", "rewritten labelled grouped"}, three{}},
+		"but not with a third":            {three{"rewritten grouped", "grouped", "rewritten"}, three{apart, "", apart}},
 
 		"a hook that leaves no dump":          {three{"torn", "rewritten"}, three{torn}},
 		"a dump on the torn volume":           {three{"torn dump"}, three{dumped}},
@@ -79,31 +91,54 @@ func TestWhichCopiesAreNotOfOneInstant(t *testing.T) {
 	} {
 		hook := &hookRun{Hook: mover.Hook{AtRestore: []string{"load loaded"}}, paths: map[string]string{"a": "/a", "b": "/b", "c": "/c"}}
 		all := storedJobs(siteOf([]*corev1.Pod{podOf(t, "db", "", "a", "b", "c")}), "a", "b", "c")
-		for i, j := range all {
+		for _, j := range all {
 			j.seen.hooks = []*hookRun{hook}
-			for word := range strings.FieldsSeq(test.seen[i]) {
-				pretend(j, hook, word)
-			}
 		}
+		pretendAll(all, hook, test.seen[:]...)
 		judge(all)
 		for i, j := range all {
-			if got := fmt.Sprint(j.result.Findings.Codes()); got != "["+test.want[i]+"]" || j.result.Record.Torn != (test.want[i] == torn) {
+			got := strings.Trim(fmt.Sprint(j.result.Findings.Codes()), "[]")
+			if len(j.result.Findings.With(report.VolumesOutOfStep).Of(report.Note)) > 0 {
+				got += " note"
+			}
+			if got != test.want[i] || j.result.Record.Torn != (test.want[i] == torn) {
 				t.Errorf("%s: %s has %s and Torn %t, want %q", name, j.Key.Name, got, j.result.Record.Torn, test.want[i])
 			}
 		}
 	}
 }
 
+func namesOf(all jobs) string {
+	var names []string
+	for _, j := range all {
+		names = append(names, j.Key.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+// pretendAll takes the words for each job in turn.
+func pretendAll(all jobs, hook *hookRun, words ...string) {
+	for i, text := range words {
+		for word := range strings.FieldsSeq(text) {
+			pretend(all[i], hook, word)
+		}
+	}
+}
+
 func pretend(j *job, hook *hookRun, word string) {
 	switch word {
-	case "added":
-		j.seen.change.Kind = mover.Added
-	case "grown":
-		j.seen.change.Kind = mover.Grown
-	case "rewritten":
-		j.seen.change.Kind = mover.Rewritten
-	case "late":
-		j.seen.late = true
+	case "added", "paged", "journaled", "unproven", "rewritten":
+		j.seen.change.Kind = mover.ChangeKind(strings.IndexByte(kinds, word[0]))
+	case "unwatched":
+		j.seen.unwatched, j.baseline = true, &mover.Mark{}
+	case "compared":
+		j.seen.compared = true
+	case "tar":
+		j.Method = capture.Live
+	case "labelled":
+		j.claim.Labels = map[string]string{volumeGroupLabel: "db"}
+	case "grouped":
+		j.group = "a"
 	case "torn":
 		j.seen.torn.Count, j.result.Record.Torn = 1, true
 	case "dump", "loaded":
@@ -137,8 +172,8 @@ func TestAFailedSnapshotFallsBackToALiveCopy(t *testing.T) {
 		options             Options
 		want                string
 	}{
-		"both":            {failed: "ab", want: "a b "},
-		"one":             {failed: "b", want: "b late "},
+		"both":            {failed: "ab", want: "a live b live "},
+		"one":             {failed: "b", want: "b live a snapshot "},
 		"it is required":  {failed: "b", options: Options{Snapshots: new(true)}},
 		"it is opted out": {failed: "b", annotations: "backup.velero.io/backup-volumes-excludes: b"},
 	} {
@@ -147,11 +182,8 @@ func TestAFailedSnapshotFallsBackToALiveCopy(t *testing.T) {
 			j.snapshotFailed = strings.Contains(test.failed, j.Key.Name)
 		}
 		var got string
-		for _, j := range liveFallback(all, test.options) {
-			if got += j.Key.Name + " "; j.seen.late {
-				got += "late "
-			}
-			if !j.isLive() || len(j.result.Findings.With(report.SnapshotNotTaken)) != 1 {
+		for _, j := range retakes(all, test.options) {
+			if got += j.Key.Name + " " + string(j.Method) + " "; j.isLive() != (len(j.result.Findings.With(report.SnapshotNotTaken)) == 1) {
 				t.Errorf("%s: got %+v", name, j.result)
 			}
 		}

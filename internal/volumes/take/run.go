@@ -62,8 +62,12 @@ func (p *Plan) Run(ctx context.Context, movers *volume.Movers, to Destination) (
 	for i, u := range parts {
 		running.Go(func() {
 			found[i] = u.run(ctx, c, p.options)
-			if again := liveFallback(u.jobs, p.options); len(again) > 0 && ctx.Err() == nil {
-				found[i] = append(found[i], unit{namespace: u.namespace, jobs: again}.run(ctx, c, p.options)...)
+			for ctx.Err() == nil {
+				again := unit{namespace: u.namespace, jobs: retakes(u.jobs, p.options)}
+				if len(again.jobs) == 0 {
+					break
+				}
+				found[i] = append(found[i], again.run(ctx, c, p.options)...)
 			}
 			judge(u.jobs)
 		})
@@ -102,6 +106,9 @@ func (u unit) run(ctx context.Context, c copier, options Options) (findings repo
 		}
 	}
 	u.jobs.where((*job).isSnapshot).each(func(j *job) error { return c.copySnapshot(ctx, j) })
+	for _, siblings := range u.jobs.siblings() {
+		overtaken(siblings).each(func(j *job) error { return c.lookAgainInSnapshot(ctx, j) })
+	}
 	for _, j := range u.jobs {
 		if j.copied = (mover.Result{}); j.snapshot != nil { // A copy through tar lists every file.
 			j.snapshot.Remove()
@@ -120,12 +127,7 @@ func (u unit) take(ctx context.Context, c copier) report.Findings {
 	for _, group := range siblings {
 		taking.Go(func() { takeInStep(ctx, c, group) })
 	}
-	u.jobs.where(func(j *job) bool { return !slices.Contains(watched, j) }).each(func(j *job) error {
-		if err := c.take(ctx, j); err != nil || !j.seen.late {
-			return err
-		}
-		return c.look(ctx, j)
-	})
+	takeAtOnce(ctx, c, u.jobs.where(func(j *job) bool { return j.goesOn() && !slices.Contains(watched, j) }).moments())
 	taking.Wait()
 	if slices.ContainsFunc(u.jobs, (*job).mayNeedDump) { // A post hook may remove the dump.
 		u.jobs.each(func(j *job) error { return j.seekDumps(ctx) })
@@ -187,24 +189,4 @@ func (u unit) postHooks(ctx context.Context, held []*hooks.Bracket) (findings re
 		}
 	}
 	return findings
-}
-
-// liveFallback starts over, as live copies, the jobs whose snapshots failed and were not required. Their hooks run again.
-func liveFallback(all jobs, options Options) (again jobs) {
-	for _, j := range all.where(func(j *job) bool { return j.snapshotFailed && !options.onlySnapshots() }) {
-		if _, out := j.opted(options); out != "" || j.exclusive {
-			continue
-		}
-		failed := report.SnapshotNotTaken.On(j.Key, "%s is copied live, since its snapshot failed: %v", j.Key.Short(), j.result.Err)
-		j.Method, j.snapshot, j.snapshotFailed, j.seen = capture.Live, nil, false, observation{}
-		*j.result = Result{Key: j.Key, Reason: "its snapshot failed", Record: capture.Record{Method: j.Method}, Findings: report.Findings{failed}}
-		again = append(again, j)
-	}
-	for _, group := range all.siblings() {
-		retried := group.where(func(j *job) bool { return slices.Contains(again, j) })
-		for _, j := range retried {
-			j.seen.late = len(retried) < len(group)
-		}
-	}
-	return again
 }

@@ -1,11 +1,13 @@
 package take
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
@@ -27,6 +29,10 @@ type job struct {
 	copied mover.Result
 	// mark is where the watch for changes beside its siblings began.
 	mark *mover.Mark
+	// baseline is the mark of an earlier snapshot, for a volume that no mover can watch.
+	baseline *mover.Mark
+	// fallbacks say why it is not taken as planned.
+	fallbacks report.Findings
 }
 
 type jobs []*job
@@ -34,6 +40,8 @@ type jobs []*job
 func (all jobs) where(keep func(*job) bool) jobs {
 	return slices.DeleteFunc(slices.Clone(all), func(j *job) bool { return !keep(j) })
 }
+
+func (all jobs) some(is func(*job) bool) bool { return slices.ContainsFunc(all, is) }
 
 func (j *job) isLive() bool     { return j.Method == capture.Live }
 func (j *job) isSnapshot() bool { return j.Method == capture.Snapshot }
@@ -59,22 +67,73 @@ func (all jobs) guardedBy(h hooks.Backup) jobs {
 	return all.where(func(j *job) bool { return h.Guards(j.Key) })
 }
 
-// siblings returns the groups of two or more volumes that the same pods write to,
-// such as a database's tables and its journal. They are of use only if all are of one instant.
-func (all jobs) siblings() (groups []jobs) {
-	places := map[string]int{}
+// siblings returns the sets of two or more volumes that may be of use only if all are of one instant,
+// such as a database's tables and its journal. A pod that writes to volumes ties them, and so does a label.
+// A claim that many nodes can mount is tied only to those with the same writers, or it would tie all replicas.
+func (all jobs) siblings() []jobs {
+	type bond struct{ namespace, label, writers string }
+	bound := map[bond][]*job{}
 	for _, j := range all {
+		tie := func(b bond) {
+			if b != (bond{}) {
+				b.namespace = j.Key.Namespace
+				bound[b] = append(bound[b], j)
+			}
+		}
 		var writers string
 		for _, pod := range j.site.Consumers.Writers(j.Key.Name) {
-			writers += pod.Key.String() + " "
+			if writers += pod.Name + " "; j.claim == nil || !usage.Shared(j.claim.Spec.AccessModes) {
+				tie(bond{writers: pod.Name + " "})
+			}
 		}
-		if i, found := places[writers]; found {
-			groups[i] = append(groups[i], j)
-		} else if writers != "" {
-			places[writers], groups = len(groups), append(groups, jobs{j})
+		tie(bond{writers: writers})
+		tie(bond{label: j.label()})
+	}
+	var sets []jobs
+	for _, set := range usage.Connected(all, slices.Collect(maps.Values(bound))) {
+		if len(set) > 1 {
+			sets = append(sets, set)
 		}
 	}
-	return slices.DeleteFunc(groups, func(group jobs) bool { return len(group) < 2 })
+	return sets
+}
+
+// volumeGroupLabel is Velero's. Claims of a namespace that have the same value in it need one instant.
+const volumeGroupLabel = "velero.io/volume-group"
+
+func (v Volume) label() string {
+	if v.claim == nil {
+		return ""
+	}
+	return v.claim.Labels[volumeGroupLabel]
+}
+
+func (j *job) sharesLabel(other *job) bool { return j.label() != "" && j.label() == other.label() }
+
+func (j *job) sharesMoment(other *job) bool {
+	return j == other || j.group != "" && j.group == other.group
+}
+
+// moments parts jobs into those that are cut as one group, and the others one by one.
+func (all jobs) moments() (moments []jobs) {
+	for _, j := range all {
+		if moment := all.where(j.sharesMoment); moment[0] == j {
+			moments = append(moments, moment)
+		}
+	}
+	return moments
+}
+
+// momentsWith returns the moments that have such a job, and the others.
+func (all jobs) momentsWith(is func(*job) bool) (with, without []jobs) {
+	for _, moment := range all.moments() {
+		if moment.some(is) {
+			with = append(with, moment)
+		} else {
+			without = append(without, moment)
+		}
+	}
+	return with, without
 }
 
 // unit is volumes and hooked pods that must be taken together.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/mover"
@@ -13,54 +14,96 @@ import (
 // canWatch reports whether a mover can scan the volume's files just now.
 func (j *job) canWatch() bool { return j.pod != nil && !j.isBlock() }
 
-// beginWatch leaves a volume that is late the mark from when its siblings were taken.
 func (c copier) beginWatch(ctx context.Context, j *job) error {
-	if j.seen.late {
-		return nil
-	}
-	j.seen.since, j.seen.change, j.mark = time.Now(), mover.Change{}, nil
-	if j.isReread() && j.copied.Root.Subtree.IsZero() {
+	j.seen.change, j.mark = mover.Change{}, nil
+	switch {
+	case j.isReread() && j.copied.Root.Subtree.IsZero():
 		return c.copy(ctx, j)
-	} else if j.canWatch() {
-		_ = j.pod.Persist(ctx, func() error { // Without a mark, look assumes the worst.
-			mark, err := mover.TakeMark(ctx, j.pod, j.path())
-			if err == nil {
-				j.mark = &mark
-			}
-			return err
-		})
+	case j.canWatch():
+		j.mark = j.takeMark(ctx)
 	}
+	j.seen.unwatched = j.isSnapshot() && !j.isBlock() && j.mark == nil
+	if j.seen.unwatched && len(j.seen.hooks) > 0 { // What the hook wrote must not look like a later write.
+		if err := cluster.Sleep(ctx, mover.HookEndSlack); err != nil {
+			return err
+		}
+	}
+	j.seen.since = time.Now()
 	return nil
 }
 
-const untold = "it cannot be told what was written meanwhile"
+// takeMark returns nil if it fails. Without a mark, the worst is assumed.
+func (j *job) takeMark(ctx context.Context) (taken *mover.Mark) {
+	_ = j.pod.Persist(ctx, func() error {
+		mark, err := mover.TakeMark(ctx, j.pod, j.path(), j.seen.unproven)
+		if err == nil {
+			taken = &mark
+		}
+		return err
+	})
+	return taken
+}
+
+func untold(why string) mover.Change {
+	return mover.Change{Kind: mover.Rewritten, Example: "it cannot be told what was written meanwhile: " + why}
+}
 
 func (c copier) look(ctx context.Context, j *job) (err error) {
 	switch {
-	case j.mark != nil && j.canWatch():
-		j.scan(ctx, func() (mover.Change, error) { return mover.ChangeSince(ctx, j.pod, j.path(), *j.mark) })
+	case j.seen.unwatched: // Its snapshot will tell.
+	case j.mark != nil:
+		j.scan(ctx, func() (mover.Change, error) { return mover.ChangeSince(ctx, j.pod, j.path(), j.mounts(), *j.mark) })
 	case j.isReread():
 		earlier := j.copied
 		err = c.copy(ctx, j)
 		j.seen.note(mover.ChangeBetween(j.path(), earlier, j.copied))
-	case j.isBlock():
-		if len(j.seen.hooks) == 0 {
-			j.seen.note(mover.Change{Kind: mover.Rewritten, Example: "it is a device in use, and no pre hook pauses it"})
-		}
-	case j.isLive():
-		j.seen.note(mover.Change{Kind: mover.Rewritten, Example: untold})
-	default:
-		j.seen.unwatched = true
+	case !j.isBlock():
+		j.seen.note(untold("it could not be scanned"))
+	case len(j.seen.hooks) == 0:
+		j.seen.note(untold("it is a device in use, and no pre hook pauses it"))
 	}
 	return err
 }
 
-// lookInSnapshot is the lesser way for a volume that no mover could watch.
-func (j *job) lookInSnapshot(ctx context.Context) error {
+// lookInSnapshot is for a volume that no mover could watch. One snapshot shows
+// whether it was written to. It takes the mark of an earlier one to show how.
+func (j *job) lookInSnapshot(ctx context.Context) {
+	j.seen.compared = j.baseline != nil
 	j.scan(ctx, func() (mover.Change, error) {
-		return mover.ChangeInSnapshot(ctx, j.pod, j.path(), j.seen.since, len(j.seen.hooks) > 0)
+		if j.seen.compared {
+			return mover.ChangeSince(ctx, j.pod, j.path(), j.mounts(), *j.baseline)
+		}
+		return mover.ChangeInSnapshot(ctx, j.pod, j.path(), j.mounts(), j.seen.since)
 	})
-	return j.seekDumps(ctx)
+	if !j.seen.compared && j.seen.change.Kind == mover.Unproven {
+		j.baseline = j.takeMark(ctx)
+	}
+}
+
+// lookAgainInSnapshot cuts another snapshot of a volume that is overtaken. If the
+// volume has only gained files or bytes, that is copied in place of the first.
+func (c copier) lookAgainInSnapshot(ctx context.Context, j *job) error {
+	if j.group != "" && j.isChanged() {
+		j.seen.note(untold("its group was cut before another volume"))
+		return nil
+	}
+	var copyErr error
+	err := c.take(ctx, jobs{j})
+	if err == nil {
+		err = c.withSnapshot(ctx, j, func() error {
+			if j.lookInSnapshot(ctx); j.isChanged() && j.group != "" {
+				j.seen.note(untold("its group was cut before another volume"))
+			} else if j.isChanged() && !j.isRewritten() {
+				j.copied = mover.Result{}
+				copyErr = c.copy(ctx, j)
+			}
+			return nil
+		})
+	}
+	if j.snapshotFailed = false; err != nil { // The first copy stands.
+		j.seen.note(untold(err.Error()))
+	}
+	return copyErr
 }
 
 func (j *job) scan(ctx context.Context, ask func() (mover.Change, error)) {
@@ -70,33 +113,46 @@ func (j *job) scan(ctx context.Context, ask func() (mover.Change, error)) {
 		return err
 	})
 	if err != nil {
-		change = mover.Change{Kind: mover.Rewritten, Example: untold + ": " + err.Error()}
+		change = untold(err.Error())
 	}
 	j.seen.note(change)
 }
 
-// newHookRun describes a pre hook that has succeeded.
-func newHookRun(b *hooks.Bracket) *hookRun {
-	run := &hookRun{
-		pod: b.Pod.Name, paths: map[string]string{},
-		Hook: mover.Hook{Command: b.Pre.Command, AtRestore: hooks.RestoreCommands(b.Pod.Pod), Began: b.Began, Ended: b.Ended},
+// mounts says where a container that writes to the volume has each of its claims.
+func (v Volume) mounts() mover.Mounts {
+	for _, pod := range v.site.Consumers.Writers(v.Key.Name) {
+		for _, container := range pod.Mounts(v.Key.Name)[0].Containers() {
+			return mountsIn(pod, container.Name)
+		}
 	}
-	names := b.Pod.Claims()
-	for _, name := range b.Pod.OptedInEmptyDirs() {
-		names = append(names, usage.EmptyDirName(b.Pod.Name, name))
+	return nil
+}
+
+func mountsIn(pod *usage.Consumer, container string) mover.Mounts {
+	names, mounts := pod.Claims(), mover.Mounts{}
+	for _, name := range pod.OptedInEmptyDirs() {
+		names = append(names, usage.EmptyDirName(pod.Name, name))
 	}
 	for _, name := range names {
-		for _, m := range b.Pod.Mounts(name) {
-			if path := m.PathIn(b.Pre.Container); path != "" {
-				run.paths[name] = path
+		for _, m := range pod.Mounts(name) {
+			if path := m.PathIn(container); path != "" {
+				mounts[name] = path
 			}
 		}
 	}
-	return run
+	return mounts
+}
+
+// newHookRun describes a pre hook that has succeeded.
+func newHookRun(b *hooks.Bracket) *hookRun {
+	return &hookRun{
+		pod: b.Pod.Name, paths: mountsIn(b.Pod, b.Pre.Container),
+		Hook: mover.Hook{Command: b.Pre.Command, AtRestore: hooks.RestoreCommands(b.Pod.Pod), Began: b.Began, Ended: b.Ended},
+	}
 }
 
 func (j *job) mayNeedDump() bool {
-	return len(j.seen.hooks) > 0 && (j.isTorn() || j.seen.change.Kind >= mover.Grown || j.seen.unwatched)
+	return len(j.seen.hooks) > 0 && (j.isTorn() || j.isChanged() || j.seen.unwatched)
 }
 
 // seekDumps notes the dumps that pre hooks left on the volume, and where its links lead.
