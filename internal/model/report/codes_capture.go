@@ -7,7 +7,7 @@ var (
 	VolumeHalfRestored = declare("volume-half-restored", Gap, "A restore of the claim has not finished, so the backup may hold a half-written volume.")
 
 	SnapshotNotTaken = declare("snapshot-not-taken", Warning, "A claim's snapshot failed, was forbidden or would have left storage behind, so it is copied live, "+
-		"and checked like any live copy. Where the account cannot tell whether there are snapshots, this is a note.")
+		"and checked like any live copy. If its group snapshot failed, it is cut by itself. Where the account cannot tell whether there are snapshots, this is a note.")
 	BackupUnleased = declare("backup-unleased", Note, "The account may not take Leases, so a backup does not wait for other runs. It checks each claim for a restore instead.")
 
 	BackupHookFailed  = declare("backup-hook-failed", Gap, "A pod's backup hook failed, or its annotations are invalid. With `on-error: Continue`, a failure is a note.")

@@ -59,6 +59,7 @@ func clean(o *object.Object, u *unstructured.Unstructured) {
 	deleteAll(object.Map(u.Object, "metadata"), serverMetadata...)
 	dropGuests(o, u)
 	dropRestoreMarks(u)
+	unstructured.RemoveNestedField(u.Object, "metadata", "labels", object.GroupLabel)
 	dropEmptyMetadata(u)
 }
 

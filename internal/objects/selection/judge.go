@@ -61,7 +61,7 @@ func (s *selector) judge(k *kindRule, o *object.Object) (standing, string) {
 	switch {
 	case o.Terminating:
 		return barred, beingDeleted
-	case o.Labels[object.TransientLabel] == "true":
+	case o.IsTransient():
 		return barred, "made by davit for the length of one run"
 	case s.rules.Keys != nil && s.asked[o.Key]:
 		return matched, "asked for by name"

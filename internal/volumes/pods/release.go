@@ -19,6 +19,7 @@ type snapshotContent struct {
 	Spec struct {
 		DeletionPolicy string                 `json:"deletionPolicy"`
 		Snapshot       corev1.ObjectReference `json:"volumeSnapshotRef"`
+		Group          corev1.ObjectReference `json:"volumeGroupSnapshotRef"`
 	} `json:"spec"`
 }
 
@@ -31,8 +32,17 @@ var (
 // releaseStorage sees to it that deleting a temporary object frees the storage
 // behind it, whatever its class would retain.
 var releaseStorage = map[schema.GroupKind]func(context.Context, *cluster.Client, *object.Object) error{
-	object.PersistentVolumeClaim: releaseVolume,
-	snapshots.GroupKind():        releaseSnapshotContent,
+	object.PersistentVolumeClaim:         releaseVolume,
+	snapshots.GroupKind():                releaseSnapshotContent,
+	GroupAPIs[0].Snapshots().GroupKind(): releaseGroup,
+}
+
+// Release does now what the object's removal would do first. A controller acts on a
+// deletion by what it has cached, so a policy that changes just before may come too late.
+func (r *Runner) Release(ctx context.Context, t *Transient) {
+	if o, err := r.client.Get(ctx, t.resource, t.Key.Namespace, t.Key.Name); err == nil {
+		_ = releaseStorage[t.resource.GroupKind()](ctx, r.client, o) // The removal tries again, and reports.
+	}
 }
 
 // specPatch is a merge patch of one field of a spec.

@@ -45,7 +45,8 @@ func (r *Runner) sweepOnce(ctx context.Context, namespace string) {
 	r.mu.Unlock()
 	once.Do(func() {
 		var removals sync.WaitGroup
-		for _, kind := range []object.Resource{cluster.Pods.Resource, cluster.Claims.Resource, snapshots.Resource} {
+		kinds := []object.Resource{cluster.Pods.Resource, cluster.Claims.Resource, snapshots.Resource}
+		for _, kind := range append(kinds, r.servedGroups(ctx, namespace)...) {
 			// A kind that is not served, or not ours to list, holds nothing that we could remove.
 			left, _ := r.client.ListAll(ctx, kind, cluster.ListOptions{
 				Namespace: namespace, MetadataOnly: true,

@@ -20,11 +20,15 @@ import (
 	"davit.dev/davit/internal/volumes/pods"
 )
 
-const (
-	// veleroClassMark is a label on the class to use, or a claim's annotation that names it.
-	veleroClassMark        = "velero.io/csi-volumesnapshot-class"
-	defaultClassAnnotation = "snapshot.storage.kubernetes.io/is-default-class"
-)
+// classMarks tell which of a driver's classes to use. The first two are Velero's.
+type classMarks struct {
+	// named is a claim's annotation, preferred a class's label, and isDefault a class's annotation.
+	named, preferred, isDefault string
+}
+
+const veleroClassMark = "velero.io/csi-volumesnapshot-class"
+
+var snapshotMarks = classMarks{veleroClassMark, veleroClassMark, "snapshot.storage.kubernetes.io/is-default-class"}
 
 // Route is how a claim's snapshot is cut and read, or why it is not.
 type Route struct {
@@ -34,6 +38,12 @@ type Route struct {
 	Lacking, Remedy string
 	// Unsure says that the account cannot tell whether it could.
 	Unsure bool
+
+	// Volume is the claim's, or nil if the account cannot read it.
+	Volume *corev1.PersistentVolume
+	// BindsAtOnce says that the temporary claim does not wait for its mover.
+	BindsAtOnce bool
+	Group       GroupRoute
 }
 
 // Finder returns the route for a bound claim.
@@ -45,6 +55,7 @@ var noSnapshotClass = Route{Lacking: "no VolumeSnapshotClass serves its driver"}
 type storageClasses struct {
 	snapshots []*snapshotClass
 	volumes   []*storagev1.StorageClass
+	groups    groupClasses
 	// The account may have a retained snapshot's content, or a retained volume, deleted.
 	releasesContents, releasesVolumes bool
 }
@@ -77,6 +88,9 @@ func Routes(ctx context.Context, client, reader *cluster.Client) Finder {
 				Remedy:  "grant those rights, which `davit install` gives to the role admin",
 			}
 		}
+		if route.Group.Class != "" && !mayCutGroups(ctx, client, route.Group.api, claim.Namespace) {
+			route.Group = GroupRoute{Lacking: "this account lacks the rights to VolumeGroupSnapshots that `davit install` gives to the role admin"}
+		}
 		return route
 	}
 }
@@ -88,6 +102,7 @@ func readClasses(ctx context.Context, client, reader *cluster.Client) (c storage
 		return c, err
 	}
 	c.volumes, err = cluster.StorageClasses.List(ctx, reader, cluster.ListOptions{})
+	c.groups = readGroupClasses(ctx, client, reader)
 	c.releasesContents = may(ctx, client, pods.SnapshotContents.Resource, "", "get", "patch")
 	c.releasesVolumes = may(ctx, client, cluster.Volumes.Resource, "", "get", "patch")
 	return c, err
@@ -112,12 +127,12 @@ func (c storageClasses) route(claim *corev1.PersistentVolumeClaim, volume *corev
 		return noSnapshotClass
 	}
 	own := c.volumes[i]
-	serving := c.serving(claim, own.Provisioner)
+	serving := snapshotMarks.serving(c.snapshots, claim, own.Provisioner)
 	if len(serving) == 0 {
 		return noSnapshotClass
 	}
-	usable := slices.IndexFunc(serving, func(class *snapshotClass) bool { return c.releasesContents || class.DeletionPolicy == "Delete" })
-	if usable < 0 {
+	usable := firstReleasable(serving, c.releasesContents)
+	if usable == nil {
 		return Route{
 			Lacking: "VolumeSnapshotClass " + serving[0].Name + " would retain the snapshot",
 			Remedy:  "have a class like it added, with deletionPolicy Delete",
@@ -127,7 +142,10 @@ func (c storageClasses) route(claim *corev1.PersistentVolumeClaim, volume *corev
 		deletes := ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete) == corev1.PersistentVolumeReclaimDelete
 		// Parameters can say where data may lie, and how it is encrypted.
 		if (deletes || c.releasesVolumes) && class.Provisioner == own.Provisioner && maps.Equal(class.Parameters, own.Parameters) {
-			return Route{Class: serving[usable].Name, copyClass: class.Name}
+			return Route{
+				Class: usable.Name, copyClass: class.Name, Volume: volume, Group: c.groups.route(claim, own.Provisioner),
+				BindsAtOnce: ptr.Deref(class.VolumeBindingMode, storagev1.VolumeBindingImmediate) == storagev1.VolumeBindingImmediate,
+			}
 		}
 	}
 	return Route{
@@ -136,15 +154,24 @@ func (c storageClasses) route(claim *corev1.PersistentVolumeClaim, volume *corev
 	}
 }
 
-// serving returns a driver's snapshot classes, the best for the claim first.
-func (c storageClasses) serving(claim *corev1.PersistentVolumeClaim, driver string) []*snapshotClass {
+// firstReleasable returns nil if every class would retain storage that the account cannot release.
+func firstReleasable(classes []*snapshotClass, releases bool) *snapshotClass {
+	for _, class := range classes {
+		if releases || class.DeletionPolicy == "Delete" {
+			return class
+		}
+	}
+	return nil
+}
+
+// serving returns a driver's classes, the best for the claim first.
+func (m classMarks) serving(classes []*snapshotClass, claim *corev1.PersistentVolumeClaim, driver string) []*snapshotClass {
 	rank := func(class *snapshotClass) int {
 		return slices.Index([]bool{
-			class.Name == claim.Annotations[veleroClassMark], class.Labels[veleroClassMark] == "true",
-			class.Annotations[defaultClassAnnotation] == "true", true,
+			class.Name == claim.Annotations[m.named], class.Labels[m.preferred] == "true", class.Annotations[m.isDefault] == "true", true,
 		}, true)
 	}
-	serving := slices.DeleteFunc(slices.Clone(c.snapshots), func(class *snapshotClass) bool { return class.Driver != driver })
+	serving := slices.DeleteFunc(slices.Clone(classes), func(class *snapshotClass) bool { return class.Driver != driver })
 	slices.SortFunc(serving, func(a, b *snapshotClass) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
 	return serving
 }

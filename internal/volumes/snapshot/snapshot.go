@@ -1,17 +1,16 @@
-// Package snapshot chooses the classes for a claim's CSI snapshot, cuts it, and makes a temporary claim of it.
+// Package snapshot chooses the classes for a claim's CSI snapshot, cuts it alone or in a group, and makes a temporary claim of it.
 package snapshot
 
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"davit.dev/davit/internal/kube/cluster"
-	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/pods"
 )
 
@@ -19,6 +18,7 @@ const snapshotGroup = "snapshot.storage.k8s.io"
 
 // The few fields of the snapshot API that davit uses.
 type (
+	// snapshotClass is also a VolumeGroupSnapshotClass.
 	snapshotClass struct {
 		metav1.ObjectMeta `json:"metadata"`
 		Driver            string `json:"driver"`
@@ -33,15 +33,7 @@ type (
 				Claim string `json:"persistentVolumeClaimName"`
 			} `json:"source"`
 		} `json:"spec"`
-		Status struct {
-			// CreationTime is set once the snapshot is cut, which may be long before it is ready.
-			CreationTime *metav1.Time       `json:"creationTime"`
-			ReadyToUse   bool               `json:"readyToUse"`
-			RestoreSize  *resource.Quantity `json:"restoreSize"`
-			Error        *struct {
-				Message string `json:"message"`
-			} `json:"error"`
-		} `json:"status,omitzero"`
+		Status status `json:"status,omitzero"`
 	}
 )
 
@@ -54,76 +46,78 @@ var (
 type Cutter struct {
 	Client *cluster.Client
 	Runner *pods.Runner
-	// Timeout bounds each wait for the snapshot controller.
-	Timeout time.Duration
 }
+
+// Source is a claim to cut.
+type Source struct {
+	Claim *corev1.PersistentVolumeClaim
+	Route Route
+}
+
+// A Snapshot is of one claim. It is cut, and may not be ready yet.
+type Snapshot struct {
+	Source
+	// made is its VolumeSnapshot, or with inGroup its VolumeGroupSnapshot.
+	made    *pods.Transient
+	inGroup bool
+	// errorAtCut is what was left of the tries that failed before it was cut.
+	errorAtCut string
+}
+
+// Remove deletes it in the background, with the rest of its group.
+func (s *Snapshot) Remove() { s.made.Remove() }
 
 // Cut returns as soon as later writes cannot reach the snapshot.
-func (c Cutter) Cut(ctx context.Context, claim *corev1.PersistentVolumeClaim, route Route) (*pods.Transient, error) {
-	s := volumeSnapshot{
+func (c Cutter) Cut(ctx context.Context, source Source) (_ *Snapshot, err error) {
+	request := volumeSnapshot{
 		TypeMeta:   metav1.TypeMeta{APIVersion: snapshots.APIVersion(), Kind: snapshots.Kind},
-		ObjectMeta: c.Runner.Meta(claim.Namespace, "snapshot"),
+		ObjectMeta: c.Runner.Meta(source.Claim.Namespace, "snapshot"),
 	}
-	s.Spec.Class, s.Spec.Source.Claim = route.Class, claim.Name
-	t, err := c.Runner.Create(ctx, snapshots.Resource, &s.ObjectMeta, s)
-	if err != nil {
+	request.Spec.Class, request.Spec.Source.Claim = source.Route.Class, source.Claim.Name
+	s := &Snapshot{Source: source}
+	if s.made, err = c.Runner.Create(ctx, snapshots.Resource, &request.ObjectMeta, request); err != nil {
 		return nil, fmt.Errorf("create a VolumeSnapshot: %w", err)
 	}
-	if _, err := c.await(ctx, t, false); err != nil {
-		t.Remove()
-		return nil, err
-	}
-	return t, nil
+	return s, c.awaitCut(ctx, s, "the snapshot of claim "+source.Claim.Namespace+"/"+source.Claim.Name)
 }
 
-func (c Cutter) await(ctx context.Context, t *pods.Transient, ready bool) (s *volumeSnapshot, err error) {
-	began := time.Now()
-	sound := began
-	err = cluster.Poll(ctx, func() (bool, error) {
-		if s, err = snapshots.Get(ctx, c.Client, t.Key.Namespace, t.Key.Name); err != nil {
-			return false, err
-		}
-		switch status := s.Status; {
-		case status.ReadyToUse || !ready && status.CreationTime != nil:
-			return true, nil
-		case status.Error == nil:
-			sound = time.Now()
-		case time.Since(sound) > pods.ControllerLag: // the snapshotter retries, and clears an error that passes
-			return false, fmt.Errorf("%s failed: %s", t.Key.Short(), status.Error.Message)
-		}
-		if time.Since(began) > c.Timeout {
-			return false, report.Errorf("%s was not ready within %s; check the snapshot controller, or raise %s",
-				t.Key.Short(), c.Timeout, report.Setting("moverStartTimeout"))
-		}
-		return false, nil
-	})
-	return s, err
-}
-
-// Claim makes a temporary claim that holds the snapshot's data.
-func (c Cutter) Claim(
-	ctx context.Context, snapshot *pods.Transient, original *corev1.PersistentVolumeClaim, route Route,
-) (*pods.Transient, error) {
-	s, err := c.await(ctx, snapshot, true)
+// Claim waits until a snapshot is ready, and makes a temporary claim that holds its
+// data. If that is bound at once, and node is not empty, its volume is made for that node.
+func (c Cutter) Claim(ctx context.Context, s *Snapshot, node string) (*pods.Transient, error) {
+	ready, err := c.awaitReady(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	size := original.Spec.Resources.Requests[corev1.ResourceStorage]
-	if s.Status.RestoreSize != nil && s.Status.RestoreSize.Cmp(size) > 0 {
-		size = *s.Status.RestoreSize
-	}
+	c.Runner.Release(ctx, s.made)
+	original := s.Claim.Spec
 	claim := corev1.PersistentVolumeClaim{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: cluster.Claims.Kind},
-		ObjectMeta: c.Runner.Meta(original.Namespace, "snapshot"),
+		ObjectMeta: c.Runner.Meta(s.Claim.Namespace, "snapshot"),
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: original.Spec.AccessModes, StorageClassName: &route.copyClass, VolumeMode: original.Spec.VolumeMode,
-			Resources:  corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
-			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotGroup), Kind: snapshots.Kind, Name: s.Name},
+			AccessModes: original.AccessModes, StorageClassName: &s.Route.copyClass, VolumeMode: original.VolumeMode,
+			Resources: corev1.VolumeResourceRequirements{
+				Requests: corev1.ResourceList{corev1.ResourceStorage: sizeOfCopy(s.Claim, ready.Status.RestoreSize)},
+			},
+			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotGroup), Kind: snapshots.Kind, Name: ready.Name},
 		},
+	}
+	if s.Route.BindsAtOnce && node != "" {
+		claim.Annotations[storagehelpers.AnnSelectedNode] = node
 	}
 	t, err := c.Runner.Create(ctx, cluster.Claims.Resource, &claim.ObjectMeta, claim)
 	if err != nil {
-		return nil, fmt.Errorf("create a claim from %s: %w", snapshot.Key.Short(), err)
+		return nil, fmt.Errorf("create a claim from %s: %w", s.made.Key.Short(), err)
 	}
 	return t, nil
+}
+
+// sizeOfCopy allows for a volume that is larger than its claim asked for. Not every driver gives a snapshot's size.
+func sizeOfCopy(claim *corev1.PersistentVolumeClaim, restoreSize resource.Quantity) resource.Quantity {
+	if restoreSize.IsZero() {
+		restoreSize = claim.Status.Capacity[corev1.ResourceStorage]
+	}
+	if request := claim.Spec.Resources.Requests[corev1.ResourceStorage]; request.Cmp(restoreSize) > 0 {
+		return request
+	}
+	return restoreSize
 }

@@ -2,7 +2,6 @@ package take
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -10,7 +9,6 @@ import (
 	"davit.dev/davit/internal/store/repo"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
-	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/volume"
 )
 
@@ -101,7 +99,7 @@ func (c copier) copy(ctx context.Context, j *job) error {
 		if err != nil {
 			return err
 		}
-		j.result.Reason = j.Reason + "; it is read with the tar of container " + container
+		j.result.Reason = j.reason() + "; it is read with the tar of container " + container
 		return j.keep(copied)
 	}
 	request.Trusted = c.movers.Settings().Trusted()
@@ -124,48 +122,4 @@ func (j *job) keep(copied mover.Result) error {
 		Torn: j.isTorn(), Incomplete: copied.Failures.Count > 0, Identity: j.Identity, Owners: copied.Owners,
 	}
 	return volume.WithRemedy(copied.Failures.Err(), j.Identity)
-}
-
-func (c copier) snapshots() snapshot.Cutter {
-	return snapshot.Cutter{Client: c.movers.Client(), Runner: c.movers.Runner(), Timeout: c.movers.Settings().StartTimeout()}
-}
-
-func (c copier) take(ctx context.Context, moment jobs) (err error) {
-	j := moment[0]
-	if j.isLive() {
-		return c.copy(ctx, j)
-	}
-	if j.snapshot != nil {
-		j.snapshot.Remove()
-	}
-	j.snapshot, err = c.snapshots().Cut(ctx, j.claim, j.route)
-	j.snapshotFailed = err != nil
-	return err
-}
-
-func (c copier) copySnapshot(ctx context.Context, j *job) error {
-	return c.withSnapshot(ctx, j, func() error {
-		if err := c.copy(ctx, j); err != nil || !j.seen.unwatched {
-			return err
-		}
-		j.lookInSnapshot(ctx)
-		return j.seekDumps(ctx)
-	})
-}
-
-// withSnapshot runs work while the job's mover has a copy of its snapshot mounted.
-func (c copier) withSnapshot(ctx context.Context, j *job, work func() error) error {
-	claim, err := c.snapshots().Claim(ctx, j.snapshot, j.claim, j.route)
-	if j.snapshotFailed = err != nil; err != nil {
-		return err
-	}
-	defer claim.Remove()
-	anywhere := j.Volume
-	anywhere.placement.Node = "" // The copy is a volume of its own.
-	if j.pod, err = c.start(ctx, anywhere, j.mount(claim.Key.Name)); err != nil {
-		j.snapshotFailed = !errors.Is(err, pods.ErrImage)
-		return err
-	}
-	defer j.removeMover()
-	return work()
 }

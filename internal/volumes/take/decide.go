@@ -37,6 +37,8 @@ type Volume struct {
 	route snapshot.Route
 	// group is the same for the claims that are cut as one, and empty for any other.
 	group string
+	// together says how it comes to be of one instant with its siblings, if it has any.
+	together string
 	// placement is that of a mover which mounts the volume itself. With exclusive, none can.
 	placement volume.Placement
 	exclusive bool
@@ -49,9 +51,16 @@ func (v Volume) isBlock() bool { return v.claim != nil && volume.IsBlock(v.claim
 
 func (v Volume) users() []usage.Mount { return v.site.Consumers.Users(v.Key.Name) }
 
+func (v Volume) reason() string {
+	if v.together == "" {
+		return v.Reason
+	}
+	return v.Reason + "; " + v.together
+}
+
 // Report returns it as a dry run gives it.
 func (v Volume) Report() report.Volume {
-	r := report.Volume{Key: v.Key, Method: string(v.Method), Reason: v.Reason}
+	r := report.Volume{Key: v.Key, Method: string(v.Method), Reason: v.reason()}
 	if v.IsTaken() {
 		r.Reason += "; a mover reads it as " + v.Identity.String()
 		if v.Method == capture.Live && v.placement.Node != "" {
@@ -94,6 +103,7 @@ func decide(site *volume.Site, routes map[string]snapshot.Route, selected []obje
 		}
 		plan.Findings = append(plan.Findings, v.findings()...)
 	}
+	planGroups(plan.Volumes)
 	if !options.Undo {
 		plan.Hooks, plan.skippedHooks = hooks.Due(site.Consumers, isSelected, taken)
 	}

@@ -42,6 +42,8 @@ func (o *observation) note(change mover.Change) {
 type hookRun struct {
 	mover.Hook
 	pod string
+	// holds says that a post hook is to follow.
+	holds bool
 	// paths says where the hook's container mounts each volume.
 	paths mover.Mounts
 }
@@ -94,8 +96,11 @@ func (j *job) outOfStepGap(gap report.Finding, stored jobs) report.Finding {
 			return dumps[0].finding(j.Key)
 		}
 	}
-	return gap.Remedyf("give the pod a pre hook that pauses writes until the post hook, or that writes a dump to one of its volumes; " +
-		"if the volumes do not depend on each other, allow that")
+	remedy := "give the pod a pre hook that pauses writes until the post hook, or that writes a dump to one of its volumes"
+	if j.isSnapshot() && j.route.Group.Lacking != "" {
+		remedy = "have them cut as one group (" + j.route.Group.Lacking + "), or " + remedy
+	}
+	return gap.Remedyf("%s; if the volumes do not depend on each other, allow that", remedy)
 }
 
 func dumpsOf(hook *hookRun, on jobs) (dumps []dump) {

@@ -108,14 +108,6 @@ func TestWhichCopiesAreNotOfOneInstant(t *testing.T) {
 	}
 }
 
-func namesOf(all jobs) string {
-	var names []string
-	for _, j := range all {
-		names = append(names, j.Key.Name)
-	}
-	return strings.Join(names, " ")
-}
-
 // pretendAll takes the words for each job in turn.
 func pretendAll(all jobs, hook *hookRun, words ...string) {
 	for i, text := range words {

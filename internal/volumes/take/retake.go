@@ -5,13 +5,14 @@ import (
 
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/snapshot"
 )
 
 // retakes starts over the jobs for which another attempt can do better. Their
 // siblings start over with them, so that all are watched together, and their hooks run again.
 func retakes(all jobs, options Options) (again jobs) {
 	for _, j := range all {
-		if j.fallBack(options) {
+		if j.leaveGroup() || j.fallBack(options) {
 			again = append(again, j)
 		}
 	}
@@ -22,10 +23,21 @@ func retakes(all jobs, options Options) (again jobs) {
 		}
 	}
 	for _, j := range again {
-		j.snapshot, j.snapshotFailed, j.seen = nil, false, observation{}
+		j.snapshotFailed, j.seen = false, observation{}
 		*j.result = Result{Key: j.Key, Reason: j.Reason, Record: capture.Record{Method: j.Method}, Findings: slices.Clone(j.fallbacks)}
 	}
 	return again
+}
+
+// leaveGroup has a job whose group snapshot failed cut by itself.
+func (j *job) leaveGroup() bool {
+	if !j.snapshotFailed || j.group == "" {
+		return false
+	}
+	j.route.Group = snapshot.GroupRoute{Lacking: "its group snapshot failed"}
+	j.fallbacks = append(j.fallbacks,
+		report.SnapshotNotTaken.On(j.Key, "%s is not cut with its group: %v", j.Key.Short(), j.result.Err))
+	return true
 }
 
 // fallBack turns a job whose snapshot failed, and was not required, into a live copy.

@@ -110,16 +110,23 @@ func (u unit) run(ctx context.Context, c copier, options Options) (findings repo
 		overtaken(siblings).each(func(j *job) error { return c.lookAgainInSnapshot(ctx, j) })
 	}
 	for _, j := range u.jobs {
-		if j.copied = (mover.Result{}); j.snapshot != nil { // A copy through tar lists every file.
-			j.snapshot.Remove()
-		}
+		j.copied = mover.Result{} // A copy through tar lists every file.
+		j.removeSnapshot()
 	}
 	return findings
 }
 
 // take copies the live volumes and cuts the snapshots, between the hooks.
 func (u unit) take(ctx context.Context, c copier) report.Findings {
-	siblings := u.jobs.siblings()
+	u.jobs.formGroups()
+	for _, j := range u.jobs {
+		j.result.Reason = j.reason()
+		if j.claim != nil && j.claim.Labels[object.GroupLabel] != "" { // This run has the claim's lease, so that one was killed.
+			c.snapshots().Unlabel(ctx, u.namespace, j.claim.Labels[object.GroupLabel])
+		}
+	}
+	// Siblings that are all cut as one need no watching.
+	siblings := slices.DeleteFunc(u.jobs.siblings(), func(set jobs) bool { return len(set.moments()) == 1 })
 	watched := slices.Concat(siblings...)
 	c.startMovers(ctx, u.jobs, watched)
 	held, findings := u.preHooks(ctx, c.movers)

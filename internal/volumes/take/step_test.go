@@ -139,7 +139,7 @@ func TestAnUnwatchedVolumeIsCutAgainIfAnotherMayHaveOvertakenIt(t *testing.T) {
 	} {
 		siblings := storedJobs(siteOf([]*corev1.Pod{podOf(t, "db", "", "a", "b")}), "a", "b")
 		pretendAll(siblings, nil, test.a, test.b)
-		if got := namesOf(overtaken(siblings)); got != test.overtaken || needsComparing(siblings) != test.compare {
+		if got := overtaken(siblings).names(); got != test.overtaken || needsComparing(siblings) != test.compare {
 			t.Errorf("%s: %q is overtaken, and comparing is %t", name, got, needsComparing(siblings))
 		}
 	}

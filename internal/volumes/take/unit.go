@@ -11,6 +11,7 @@ import (
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/usage"
 )
 
@@ -22,7 +23,7 @@ type job struct {
 
 	// pod is the mover that has the volume or its snapshot mounted just now, if any.
 	pod      *pods.Pod
-	snapshot *pods.Transient
+	snapshot *snapshot.Snapshot
 	// snapshotFailed tells that failure from one of the copy, which a live one would share.
 	snapshotFailed bool
 	// copied is the latest copy, from which another can catch up.

@@ -146,7 +146,7 @@ func mountsIn(pod *usage.Consumer, container string) mover.Mounts {
 // newHookRun describes a pre hook that has succeeded.
 func newHookRun(b *hooks.Bracket) *hookRun {
 	return &hookRun{
-		pod: b.Pod.Name, paths: mountsIn(b.Pod, b.Pre.Container),
+		pod: b.Pod.Name, holds: b.Post != nil, paths: mountsIn(b.Pod, b.Pre.Container),
 		Hook: mover.Hook{Command: b.Pre.Command, AtRestore: hooks.RestoreCommands(b.Pod.Pod), Began: b.Began, Ended: b.Ended},
 	}
 }

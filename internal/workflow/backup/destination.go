@@ -69,6 +69,10 @@ func (d *destination) addObject(ctx context.Context, o *object.Object) error {
 	if d.writer == nil {
 		return nil
 	}
+	o, err := o.WithoutGroupLabel()
+	if err != nil {
+		return err
+	}
 	return d.writer.AddObject(ctx, o)
 }
 
