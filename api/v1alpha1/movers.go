@@ -12,14 +12,24 @@ type MoverPods struct {
 	// +optional
 	MoverImage string `json:"moverImage,omitempty"`
 
+	// MoverImagePullSecrets name Secrets in each mover's namespace with which to
+	// pull that image. The default is the names of the operator's own. Those of
+	// the namespace's workloads and of its default account are always added.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
+	MoverImagePullSecrets []string `json:"moverImagePullSecrets,omitempty"`
+
 	// ParallelVolumes is how many volumes are copied at once. The default is 8.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=64
 	ParallelVolumes int64 `json:"parallelVolumes,omitempty"`
 
-	// MoverStartTimeout is how long to wait for a mover, its volume or a
-	// snapshot. The default is "10m".
+	// MoverStartTimeout is how long to wait for a mover, with its node, its
+	// image and its volume, or for a snapshot. The default is "4h".
 	// +optional
 	MoverStartTimeout Duration `json:"moverStartTimeout,omitempty"`
 }

@@ -107,6 +107,12 @@ type RunStatus struct {
 	// +optional
 	Attempts int32 `json:"attempts,omitempty"`
 
+	// Waiting says what a running run waits for, such as a node, a volume or a
+	// snapshot, with the latest news of each.
+	// +optional
+	// +listType=atomic
+	Waiting []string `json:"waiting,omitempty"`
+
 	// Objects counts the objects that were stored, written or found unchanged.
 	// +optional
 	Objects int64 `json:"objects,omitempty"`

@@ -1,6 +1,7 @@
 # The image of the operator and of its movers. No registry serves the default:
 # put the image into yours with 'davit image push'.
 image: localhost/davit:dev
+# Movers name the same Secrets, which count in the namespaces that have them.
 imagePullSecrets: []
 
 # One replica works; the others stand by.
@@ -23,6 +24,10 @@ resources:
   requests:
     cpu: 100m
     memory: 256Mi
+
+# Added to the pod's security context. The pod runs as the image's user, 65532, or
+# on OpenShift as its namespace's. With volumes it gets fsGroup 65532, except on OpenShift.
+podSecurityContext: {}
 
 nodeSelector: {}
 tolerations: []

@@ -60,7 +60,7 @@ An operator that Helm manages is refused.`,
 	flags := command.Flags()
 	flags.StringVarP(&options.Namespace, "namespace", "n", install.DefaultNamespace, "namespace of the operator")
 	flags.StringVar(&options.Image, "image", "", "image of the operator and its movers (default $DAVIT_MOVER_IMAGE)")
-	flags.StringSliceVar(&options.ImagePullSecrets, "image-pull-secrets", nil, "Secrets with which the operator's pod pulls the image")
+	flags.StringSliceVar(&options.ImagePullSecrets, "image-pull-secrets", nil, "Secrets with which the operator pulls the image, and movers do where their namespace has Secrets of those names")
 	addAllowedEndpointsFlag(flags, &options.AllowedEndpoints)
 	flags.BoolVar(&claims, "claims", false, "grant the rights over all Secrets that claims on buckets and databases need (default where they are in use)")
 	flags.BoolVar(&options.CRDsOnly, "crds-only", false, "install the kinds, and no operator")

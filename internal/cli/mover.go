@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"davit.dev/davit/internal/volumes/mover"
@@ -17,13 +19,16 @@ func moverCommand() *cobra.Command {
 			return mover.Serve(command.Context(), command.InOrStdin(), command.OutOrStdout())
 		},
 	}
-	// Each of these is a container's first process, beside which davit starts its sessions.
-	command.AddCommand(&cobra.Command{
+	var patience time.Duration
+	idle := &cobra.Command{
 		Use:     "idle",
 		Short:   "Keep a mover's container running",
 		Example: "  davit mover idle",
-		RunE:    func(command *cobra.Command, _ []string) error { return mover.Idle(command.Context()) },
-	}, &cobra.Command{
+		RunE:    func(command *cobra.Command, _ []string) error { return mover.Idle(command.Context(), patience) },
+	}
+	idle.Flags().DurationVar(&patience, "patience", 0, "how much longer than two hours to stay while unused")
+	// Each of these is a container's first process, beside which davit starts its sessions.
+	command.AddCommand(idle, &cobra.Command{
 		Use:     "stay",
 		Short:   "Keep a mover's container running for as long as its pod",
 		Example: "  davit mover stay",

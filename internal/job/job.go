@@ -78,6 +78,9 @@ func Abandon(ctx context.Context, env workflow.Env, request Request) (result rep
 // within gives work the environment's defaults and progress, and ends with every lease released.
 func within(ctx context.Context, env workflow.Env, work func(context.Context, workflow.Env) error) (err error) {
 	env.MoverImage = cmp.Or(env.MoverImage, DefaultMoverImage())
+	if env.MoverPullSecrets == nil {
+		env.MoverPullSecrets = DefaultMoverPullSecrets()
+	}
 	if env.Progress != nil {
 		ctx = report.WithProgress(ctx, env.Progress)
 	}
@@ -96,3 +99,8 @@ func explainStop(err, cause error) error {
 
 // DefaultMoverImage returns the image that this process's environment names, or "".
 func DefaultMoverImage() string { return strings.TrimSpace(os.Getenv("DAVIT_MOVER_IMAGE")) }
+
+// DefaultMoverPullSecrets returns the Secrets that this process's environment names for that image.
+func DefaultMoverPullSecrets() []string {
+	return strings.Fields(strings.ReplaceAll(os.Getenv("DAVIT_MOVER_IMAGE_PULL_SECRETS"), ",", " "))
+}

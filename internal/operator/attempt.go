@@ -84,9 +84,11 @@ func (r *runner[T]) asTenant(ctx context.Context, resource T, step func(context.
 		return nil, err
 	}
 	m, _ := markOf(resource)
+	news := &progress{log: log.FromContext(ctx)}
+	defer r.showWaits(ctx, resource, news)()
 	env := workflow.Env{
 		Cluster: t.Client, Library: r.self, RecordNamespace: resource.GetNamespace(), RunID: string(m.UID),
-		Progress:   progressLog{log.FromContext(ctx)},
+		Progress:   news,
 		Checkpoint: func(ctx context.Context) error { return r.saveStatus(ctx, resource) },
 	}
 	if env.ClusterAlias, err = r.clusterAlias(ctx); err != nil {

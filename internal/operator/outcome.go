@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -145,14 +144,4 @@ func (o *operator) tell(ctx context.Context, resource client.Object, good bool, 
 	}
 	o.events.Eventf(resource, nil, severity, reason, "Reconcile", "%s", job.Shorten(message))
 	log.FromContext(ctx).Info(reason, "type", severity, "message", message)
-}
-
-// progressLog logs a workflow's notes and the start of its tasks.
-type progressLog struct{ log logr.Logger }
-
-func (p progressLog) Note(message string) { p.log.Info("Progress", "message", message) }
-
-func (p progressLog) Start(name string, _ report.Unit, _ int64) report.Task {
-	p.log.V(1).Info("Task started", "task", name)
-	return report.SilentTask{}
 }

@@ -35,6 +35,8 @@ type Env struct {
 	RecordNamespace string
 	// MoverImage serves where the request names none, and no earlier step has.
 	MoverImage string
+	// MoverPullSecrets do the same for the Secrets with which it is pulled.
+	MoverPullSecrets []string
 	// Files is what came beside the request.
 	Files Files
 

@@ -8,9 +8,12 @@ import (
 	"davit.dev/davit/internal/volumes/volume"
 )
 
-// MoverSettings returns a request's settings for movers, with the environment's image where it names none.
+// MoverSettings returns a request's settings for movers, with the environment's image and pull secrets where it names none.
 func (e Env) MoverSettings(m v1alpha1.Movers) volume.Settings {
 	m.MoverImage = cmp.Or(strings.TrimSpace(m.MoverImage), e.MoverImage)
+	if len(m.MoverImagePullSecrets) == 0 {
+		m.MoverImagePullSecrets = e.MoverPullSecrets
+	}
 	return volume.Settings(m)
 }
 

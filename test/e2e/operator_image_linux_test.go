@@ -8,6 +8,7 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/test/lab/labtest"
 	"davit.dev/davit/test/lab/miniotest"
+	"davit.dev/davit/test/lab/scctest"
 )
 
 // This is the only test that installs the operator into a cluster that others share.
@@ -18,7 +19,11 @@ func TestInstalledOperatorBacksUpRestoresAndMigratesVolumes(t *testing.T) {
 	d, where := newDavit(t).withMovers(), []string{"--context", c.Context, "-n", "davit-operator-test"}
 	c.DeleteLater(t, "namespace/davit-operator-test")
 	t.Cleanup(func() { uninstallOnCleanUp(t, c, where) })
-	d.ok(append([]string{"install", "--wait"}, where...)...)
+	d.ok(append([]string{"install", "--wait", "--image-pull-secrets=registry"}, where...)...)
+	// It has started under the restricted level. From here on it runs under OpenShift's restricted-v2 too.
+	scctest.Confine(t, c, "davit-operator-test", scctest.Nth(1))
+	c.Kubectl(t, "delete", "pods", "--all", "-n", "davit-operator-test")
+	c.WaitReady(t, "davit-operator-test", "deploy/davit-operator")
 
 	m, other := newTeam(t, c, s3, s3.URL()), newTeam(t, c, s3, s3.URL())
 	app := dataPod{name: "app", claims: []string{"data"}, spec: "securityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}"}
@@ -48,8 +53,18 @@ func TestInstalledOperatorBacksUpRestoresAndMigratesVolumes(t *testing.T) {
 	m.wantEnd("Restore", "theirs", failed, "wrong password")
 
 	admin.Kubectl(t, "delete", "deploy/app", "pvc/data")
+	scaleUp := scaledToZero(t, c, m.namespace)
 	admin.Apply(t, m.namespace, m.example("restore"))
-	m.wantEnd("Restore", "last-night", complete, "1 volume")
+	m.until("Restore", "last-night", func(s v1alpha1.RunStatus) bool {
+		return strings.Contains(strings.Join(s.Waiting, ""), "node affinity/selector")
+	})
+	if got := admin.Kubectl(t, "get", "pods", "-l=davit.dev/transient", "-o=jsonpath={.items[*].spec.imagePullSecrets[*].name}"); got != "registry" {
+		t.Errorf("the mover has the pull secrets %q", got)
+	}
+	scaleUp()
+	if waiting := m.wantEnd("Restore", "last-night", complete, "1 volume").Waiting; len(waiting) > 0 {
+		t.Errorf("it has ended, and is %q", waiting)
+	}
 	wantData(c)
 
 	m.leadTo(destination)

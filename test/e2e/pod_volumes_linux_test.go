@@ -53,7 +53,7 @@ func wantInPod(t *testing.T, c *labtest.Cluster, ns, pod, script, want string) {
 func TestPodsComeBackWithTheirEmptyDirAndEphemeralVolumes(t *testing.T) {
 	c1, c2 := labtest.Clusters(t)
 	p := newTrip(t, c1, c2)
-	p.davit = p.withMovers()
+	p.davit = p.withMovers().withEnv("DAVIT_MOVER_IMAGE_PULL_SECRETS=registry")
 	volumes := map[string]string{"work": scratchWork, "cache": ephemeralSource}
 	hooks := shellHook("pre.hook.backup", "echo dump > /work/dump") + shellHook("post.hook.backup", "rm /work/dump")
 	apps := map[string]string{"Pod": "pod/bare", "Deployment": "deploy/web", "StatefulSet": "sts/db"}
@@ -83,6 +83,9 @@ func TestPodsComeBackWithTheirEmptyDirAndEphemeralVolumes(t *testing.T) {
 	p.restore("--wait").wantQuiet()
 	for _, app := range apps {
 		wantInPod(t, c2, p.ns, app, "cat /dev/shm/at-start /work/dump /cache/file", app+" dump cached")
+	}
+	if got := p.kubectl(c2, "get pod/bare -o=jsonpath={.spec.imagePullSecrets[*].name}"); got != "registry" {
+		t.Errorf("the pod that pulls the mover's image has the pull secrets %q", got)
 	}
 	p.restore().wantQuiet()
 	c2.Exec(t, p.ns, "pod/bare", "mv /work/dump /dev/shm/dump")

@@ -31,11 +31,12 @@ func TestMoverThatCannotStartNamesTheRemedy(t *testing.T) {
 	for name, test := range map[string]struct{ flag, want string }{
 		"absent-image":  {"--mover-image=localhost:1/absent", "davit image push"},
 		"another-image": {"--mover-image=" + labtest.Busybox, "is davit's image"},
-		"too-large":     {"--mover-cpu-request=9000", "lower the movers' requests"},
+		"invalid-image": {"--mover-image=No/Such:Name:1", "davit image push"},
+		"too-large":     {"--mover-cpu-request=9000 --mover-start-timeout=5s", "Insufficient cpu"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			backUpData(d.in(t), c, ns, name, test.flag).wantCode(3).wantText(test.want)
+			backUpData(d.in(t), c, ns, name, strings.Fields(test.flag)...).wantCode(3).wantText(test.want)
 		})
 	}
 	d.run("backup", "create", "x", "-n", ns, "--context", c.Context, "--mover-cpu-limit=lots").wantCode(2).wantText("--mover-cpu-limit")

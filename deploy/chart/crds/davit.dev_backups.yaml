@@ -164,6 +164,18 @@ spec:
                 description: MoverImage is the image of the mover pods. The default
                   is the operator's.
                 type: string
+              moverImagePullSecrets:
+                description: |-
+                  MoverImagePullSecrets name Secrets in each mover's namespace with which to
+                  pull that image. The default is the names of the operator's own. Those of
+                  the namespace's workloads and of its default account are always added.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               moverMemoryLimit:
                 description: MoverMemoryLimit is the memory that a mover may use.
                 maxLength: 16
@@ -195,8 +207,8 @@ spec:
                 type: integer
               moverStartTimeout:
                 description: |-
-                  MoverStartTimeout is how long to wait for a mover, its volume or a
-                  snapshot. The default is "10m".
+                  MoverStartTimeout is how long to wait for a mover, with its node, its
+                  image and its volume, or for a snapshot. The default is "4h".
                 maxLength: 32
                 pattern: ^([0-9]+d)?([0-9]+(\.[0-9]+)?[hms])*$
                 type: string
@@ -354,6 +366,9 @@ spec:
             - message: moverImage cannot be changed; create another Backup
               rule: 'has(self.moverImage) ? has(oldSelf.moverImage) && self.moverImage
                 == oldSelf.moverImage : !has(oldSelf.moverImage)'
+            - message: moverImagePullSecrets cannot be changed; create another Backup
+              rule: 'has(self.moverImagePullSecrets) ? has(oldSelf.moverImagePullSecrets)
+                && self.moverImagePullSecrets == oldSelf.moverImagePullSecrets : !has(oldSelf.moverImagePullSecrets)'
             - message: moverMemoryLimit cannot be changed; create another Backup
               rule: 'has(self.moverMemoryLimit) ? has(oldSelf.moverMemoryLimit) &&
                 self.moverMemoryLimit == oldSelf.moverMemoryLimit : !has(oldSelf.moverMemoryLimit)'
@@ -649,6 +664,18 @@ spec:
                     description: MoverImage is the image of the mover pods. The default
                       is the operator's.
                     type: string
+                  moverImagePullSecrets:
+                    description: |-
+                      MoverImagePullSecrets name Secrets in each mover's namespace with which to
+                      pull that image. The default is the names of the operator's own. Those of
+                      the namespace's workloads and of its default account are always added.
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                   moverMemoryLimit:
                     description: MoverMemoryLimit is the memory that a mover may use.
                     maxLength: 16
@@ -680,8 +707,8 @@ spec:
                     type: integer
                   moverStartTimeout:
                     description: |-
-                      MoverStartTimeout is how long to wait for a mover, its volume or a
-                      snapshot. The default is "10m".
+                      MoverStartTimeout is how long to wait for a mover, with its node, its
+                      image and its volume, or for a snapshot. The default is "4h".
                     maxLength: 32
                     pattern: ^([0-9]+d)?([0-9]+(\.[0-9]+)?[hms])*$
                     type: string
@@ -780,6 +807,14 @@ spec:
                 description: Volumes counts the claims whose data was copied.
                 format: int64
                 type: integer
+              waiting:
+                description: |-
+                  Waiting says what a running run waits for, such as a node, a volume or a
+                  snapshot, with the latest news of each.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               warnings:
                 description: Warnings are the first of the run's warnings. The operator
                   logs them all.

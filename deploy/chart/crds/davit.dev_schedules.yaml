@@ -169,6 +169,18 @@ spec:
                 description: MoverImage is the image of the mover pods. The default
                   is the operator's.
                 type: string
+              moverImagePullSecrets:
+                description: |-
+                  MoverImagePullSecrets name Secrets in each mover's namespace with which to
+                  pull that image. The default is the names of the operator's own. Those of
+                  the namespace's workloads and of its default account are always added.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               moverMemoryLimit:
                 description: MoverMemoryLimit is the memory that a mover may use.
                 maxLength: 16
@@ -200,8 +212,8 @@ spec:
                 type: integer
               moverStartTimeout:
                 description: |-
-                  MoverStartTimeout is how long to wait for a mover, its volume or a
-                  snapshot. The default is "10m".
+                  MoverStartTimeout is how long to wait for a mover, with its node, its
+                  image and its volume, or for a snapshot. The default is "4h".
                 maxLength: 32
                 pattern: ^([0-9]+d)?([0-9]+(\.[0-9]+)?[hms])*$
                 type: string

@@ -62,6 +62,7 @@ func Acquire(ctx context.Context, client *cluster.Client, request Request) (*Hol
 		}
 	}
 	waiting := waiter{deadline: time.Now().Add(request.Wait)}
+	defer waiting.hide()
 	// Two runs that each took a part must not come back in step.
 	pauses := wait.Backoff{Duration: 100 * time.Millisecond, Jitter: 4}
 	err := retry.Until(ctx, pauses.DelayFunc(), func() (bool, error) {
@@ -114,6 +115,13 @@ type waiter struct {
 	// contended is set once a subject was found taken.
 	contended bool
 	announced string
+	shown     report.Task
+}
+
+func (w *waiter) hide() {
+	if w.shown != nil {
+		w.shown.Done()
+	}
 }
 
 func (w *waiter) look(ctx context.Context, client *cluster.Client, wanted []*entry) (free bool, _ error) {
@@ -134,6 +142,9 @@ func (w *waiter) look(ctx context.Context, client *cluster.Client, wanted []*ent
 	if holder := holderOf(wanted[taken].seen); holder != w.announced {
 		w.announced = holder
 		report.Notef(ctx, "Waiting for %s, which is in use by %s", wanted[taken].Title, holder)
+		w.hide()
+		w.shown = report.StartTask(ctx, "waiting for "+wanted[taken].Title, report.Time, 0)
+		w.shown.Detail("it is in use by " + holder)
 	}
 	return false, nil
 }

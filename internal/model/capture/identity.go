@@ -18,9 +18,10 @@ type Identity struct {
 	// FSGroup is the workload's. A mover that only reads has it as one of its
 	// groups instead, so that the kubelet leaves the files alone.
 	FSGroup *int64 `json:"fsGroup,omitempty"`
-	// SELinux is the workload's label. With any other, the runtime would relabel
-	// the volume and lock the workload out. It holds only in its own cluster.
+	// SELinux is the workload's label. It holds only in its own cluster.
 	SELinux *corev1.SELinuxOptions `json:"-"`
+	// SELinuxChange is the workload's policy. The kubelet does not share a volume between pods that differ in it.
+	SELinuxChange *corev1.PodSELinuxChangePolicy `json:"-"`
 }
 
 // IsRoot reports whether the mover can read everything and set any owner.

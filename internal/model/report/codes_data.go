@@ -9,7 +9,7 @@ var (
 	VolumeNotCompared   = declare("volume-not-compared", Note, "A dry run starts no mover, and so has not compared an existing volume with the one in the backup.")
 	VolumeNotRestored   = declare("volume-not-restored", Gap, "The backup has data of a claim, and it was not written, or not all of it.")
 	ClaimTooSmall       = declare("claim-too-small", Gap, "A claim is smaller than its data. Allow this if its class does not enforce sizes.")
-	OwnersNotRestored   = declare("owners-not-restored", Gap, "Restored files have other owners than in the backup. If you chose the mover's user, this is a note.")
+	OwnersNotRestored   = declare("owners-not-restored", Gap, "Restored files have other owners than in the backup. If you chose the mover's user, or OpenShift gives the app another one in this namespace, this is a note.")
 	MetadataNotRestored = declare("metadata-not-restored", Gap, "A volume refused some of its files' metadata, such as extended attributes or device files.")
 	OldDiskShared       = declare("old-disk-shared", Warning, "A PersistentVolume is restored pointing at its old disk, which the cluster that was backed up may still use.")
 	RetainNotSet        = declare("retain-not-set", Warning, "A claim's old volume had the reclaim policy Retain, and its new one could not be given it.")

@@ -19,12 +19,9 @@ type Wait struct {
 // StartWait begins the wait for something, named as in "mover shop/davit-backup-x". End it with Done.
 func StartWait(what string) *Wait { return &Wait{what: what, began: time.Now()} }
 
-// Elapsed is how long it has lasted.
-func (w *Wait) Elapsed() time.Duration { return time.Since(w.began) }
-
 // Continue says that the wait goes on, and why. Each new reason is logged.
 func (w *Wait) Continue(ctx context.Context, why string) {
-	if w.Elapsed() < quietFor {
+	if time.Since(w.began) < quietFor {
 		return
 	}
 	if w.task == nil {

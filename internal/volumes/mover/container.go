@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,10 +16,11 @@ import (
 // A mover's container does no work itself. Its first process only keeps it
 // running, so that davit can start sessions in it.
 
-// Idle gives up after two hours alone in the container, so that the pod of a
-// killed run lets go of its volume even if no later run sweeps it up.
-func Idle(ctx context.Context) error {
-	const timeout = 2 * time.Hour
+// Idle gives up when it has long been alone in the container, so that the pod of a
+// killed run lets go of its volume even if no later run sweeps it up. patience is
+// how long a live run may wait for something else before it uses this mover.
+func Idle(ctx context.Context, patience time.Duration) error {
+	timeout := patience + 2*time.Hour
 	lastUsed := time.Now()
 	abandoned := func(context.Context) (bool, error) {
 		if processes, _ := filepath.Glob("/proc/[0-9]*"); len(processes) != 1 {
@@ -29,7 +31,7 @@ func Idle(ctx context.Context) error {
 	if wait.Interrupted(wait.PollUntilContextCancel(ctx, time.Minute, false, abandoned)) {
 		return nil
 	}
-	return errors.New("no davit has used this mover for two hours; its pod can be deleted")
+	return fmt.Errorf("no davit has used this mover for %s; its pod can be deleted", timeout)
 }
 
 // AwaitGate returns once OpenGate has been called with the same file. As an init

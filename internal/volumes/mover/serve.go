@@ -19,6 +19,7 @@ const (
 
 	opProbe    session.Op[Volume, string]          = "probe"
 	opCapacity session.Op[Volume, int64]           = "capacity"
+	opLabels   session.Op[[]string, Labels]        = "labels"
 	opClock    session.Op[session.None, time.Time] = "clock"
 	opTraces   session.Op[traceRequest, Traces]    = "traces"
 	opMark     session.Op[markRequest, Mark]       = "mark"
@@ -48,6 +49,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 
 		opProbe.Handle(probeVolume),
 		opCapacity.Handle(volumeCapacity),
+		opLabels.Handle(readLabels),
 		opClock.Handle(readClock),
 		opTraces.Handle(findTraces),
 		opMark.Handle(takeMark),

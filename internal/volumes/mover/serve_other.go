@@ -42,3 +42,7 @@ func findChange(context.Context, *session.Peer, changeRequest) (Change, error) {
 func findWritten(context.Context, *session.Peer, writtenRequest) (Change, error) {
 	return Change{}, errNotLinux
 }
+
+func readLabels(context.Context, *session.Peer, []string) (Labels, error) {
+	return Labels{}, errNotLinux
+}

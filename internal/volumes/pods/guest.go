@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -103,20 +102,11 @@ func (r *Runner) Guest(pod *corev1.Pod, container string) *Pod {
 
 // AwaitRunning waits for a guest to start.
 func (r *Runner) AwaitRunning(ctx context.Context, pod *corev1.Pod, container string) error {
-	return r.Await(ctx, pod, r.startTimeout, "container "+container+" did not start", func(pod *corev1.Pod) (bool, error) {
-		state := StateOf(pod, container)
-		if state.Terminated != nil {
+	return r.awaitContainer(ctx, pod, container, func(status corev1.ContainerStatus) (bool, error) {
+		if ended := status.State.Terminated; ended != nil {
 			return false, fmt.Errorf("container %s ended with status %d; check that %s is the image of this davit",
-				container, state.Terminated.ExitCode, r.image)
+				container, ended.ExitCode, r.image)
 		}
-		return state.Running != nil, CannotStart(container, state)
+		return status.State.Running != nil, nil
 	})
-}
-
-// CannotStart says why a container that waits will not start, or returns nil.
-func CannotStart(container string, state corev1.ContainerState) error {
-	if w := state.Waiting; w != nil && slices.Contains(slices.Concat(imageFailures, containerFailures), w.Reason) {
-		return errors.New(strings.TrimSpace(fmt.Sprintf("container %s cannot start: %s %s", container, w.Reason, w.Message)))
-	}
-	return nil
 }

@@ -100,11 +100,11 @@ func (r *Runner) restart(ctx context.Context, spec *corev1.Pod, lost *Transient)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	return r.Start(ctx, renamed(spec))
+	return r.Start(ctx, Renamed(spec))
 }
 
-// renamed returns the spec of a pod like one that has a Meta.
-func renamed(spec *corev1.Pod) *corev1.Pod {
+// Renamed returns the spec of a pod like one that has a Meta.
+func Renamed(spec *corev1.Pod) *corev1.Pod {
 	spec = spec.DeepCopy()
 	spec.Name = withRandomSuffix(spec.Name[:len(spec.Name)-suffixLength])
 	spec.Annotations[heartbeatAnnotation] = heartbeat()

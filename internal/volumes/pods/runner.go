@@ -101,6 +101,8 @@ func (r *Runner) Create(ctx context.Context, kind object.Resource, meta *metav1.
 		return nil, err
 	}
 	started := time.Now()
+	waiting := report.StartWait("the admission of " + kind.Key(meta.Namespace, meta.Name).Short())
+	defer waiting.Done()
 	var t *Transient
 	err = cluster.Poll(ctx, func() (bool, error) {
 		// A request that Ctrl-C cut short could still be carried out, after our deletion.
@@ -114,6 +116,7 @@ func (r *Runner) Create(ctx context.Context, kind object.Resource, meta *metav1.
 			return true, nil
 		}
 		if r.worthRetrying(err, meta.Namespace, &started) {
+			waiting.Continue(ctx, err.Error())
 			return false, nil
 		}
 		return false, err

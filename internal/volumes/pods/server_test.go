@@ -43,32 +43,21 @@ func TestSweepRemovesOnlyWhatDeadRunsLeft(t *testing.T) {
 	}
 }
 
-func TestAWaitingMoverBlamesOnlyClaimsThatAreNotBound(t *testing.T) {
+func TestAMissingClassEndsTheWaitUnlessItHasComeSince(t *testing.T) {
 	t.Parallel()
 	c := labtest.APIServer(t)
 	ns := c.Namespace(t)
-	c.Apply(t, ns, `
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: "", volumeName: `+ns+`,
-  accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}
----
-{apiVersion: v1, kind: Event, metadata: {name: old}, type: Normal, reason: FailedBinding, message: no volumes,
-  involvedObject: {kind: PersistentVolumeClaim, namespace: `+ns+`, name: data}}`)
+	c.Apply(t, ns, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: `+ns+`,
+  accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`)
 	r := runnerIn(t, c)
-	pod := r.Spec(ns, "test", []Mount{{Claim: "data", Path: "/data"}})
-	pod.Name = "mover"
-	check := func() error {
-		w := startWatch{runner: r, began: time.Now().Add(-2 * provisionTimeout)}
-		_, err := w.check(t.Context(), pod)
-		return err
+	spec := r.Spec(ns, "test", []Mount{{Claim: "data", Path: "/data"}})
+	if _, err := r.Start(t.Context(), spec); !strings.Contains(fmt.Sprint(err), "StorageClass "+ns+" does not exist") {
+		t.Errorf("without the class: %v", err)
 	}
-	if err := check(); !strings.Contains(fmt.Sprint(err), "claim data gets no volume") {
-		t.Errorf("before it is bound: %v", err)
-	}
-	c.DeleteLater(t, "pv/"+ns)
-	c.Apply(t, ns, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: `+ns+`}, spec: {capacity: {storage: 1Mi},
-  accessModes: [ReadWriteOnce], hostPath: {path: /none}, claimRef: {namespace: `+ns+`, name: data}}}`)
-	c.Kubectl(t, "wait", "-n", ns, "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout=3m")
-	if err := check(); err != nil {
-		t.Errorf("once it is bound: %v", err)
+	c.DeleteLater(t, "storageclass/"+ns)
+	c.Apply(t, "", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "+ns+"}, provisioner: slow.example}")
+	seen := startup{pod: spec}
+	if r.survey(t.Context(), &seen); len(seen.unbound) != 1 || seen.obstacle() != nil {
+		t.Errorf("with the class: %+v, %v", seen.unbound, seen.obstacle())
 	}
 }

@@ -29,6 +29,12 @@ var noSidecars = map[string]string{
 	"openservicemesh.io/sidecar-injection": "disabled",
 }
 
+// noEviction keeps autoscalers from taking away the node of a pod whose work would have to start over.
+var noEviction = map[string]string{
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+	"karpenter.sh/do-not-disrupt":                    "true",
+}
+
 // NewContainer returns a mover's container, whose first process is `davit mover` with these arguments.
 func (r *Runner) NewContainer(name string, args ...string) corev1.Container {
 	return corev1.Container{
@@ -40,7 +46,7 @@ func (r *Runner) NewContainer(name string, args ...string) corev1.Container {
 // and its size. Its one container idles, and it has no label that an application's
 // Service would select. purpose is one lower-case word for its name, such as "backup".
 func (r *Runner) Spec(namespace, purpose string, mounts []Mount) *corev1.Pod {
-	container := r.NewContainer(Container, "idle")
+	container := r.NewContainer(Container, "idle", "--patience="+r.startTimeout.String())
 	pod := &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: r.Meta(namespace, purpose),
@@ -52,11 +58,15 @@ func (r *Runner) Spec(namespace, purpose string, mounts []Mount) *corev1.Pod {
 		},
 	}
 	maps.Copy(pod.Annotations, noSidecars)
+	maps.Copy(pod.Annotations, noEviction)
 	pod.Labels["sidecar.istio.io/inject"], pod.Labels["kuma.io/sidecar-injection"] = "false", "disabled"
 	for i, mount := range mounts {
 		name := "volume-" + strconv.Itoa(i)
-		// The source is not read-only: some drivers cannot attach a volume both ways at once.
-		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: mount.Claim}}
+		// Only a read-only source keeps the kubelet from applying an fsGroup, and the runtime from
+		// relabelling. Neither touches a device, which a driver might make read-only for its app too.
+		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{
+			ClaimName: mount.Claim, ReadOnly: mount.ReadOnly && !mount.Block,
+		}}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 		if mount.Path == "" {
 			continue
@@ -70,4 +80,16 @@ func (r *Runner) Spec(namespace, purpose string, mounts []Mount) *corev1.Pod {
 	}
 	pod.Spec.Containers = []corev1.Container{container}
 	return pod
+}
+
+// ReadFolders returns where a pod of Spec has the file systems that it only reads.
+func ReadFolders(pod *corev1.Pod) (paths []string) {
+	if c := pod.Spec.Containers[0]; c.Name == Container {
+		for _, mount := range c.VolumeMounts {
+			if mount.ReadOnly {
+				paths = append(paths, mount.MountPath)
+			}
+		}
+	}
+	return paths
 }

@@ -37,7 +37,7 @@ func (m *Movers) Compare(ctx context.Context, from *repo.Repository, namespace s
 		return Comparison{Difference: "the claim has no volume yet"}, nil
 	}
 	workload, _ := site.workloadIdentity([]string{target.Name})
-	job.identity.SELinux = workload.SELinux
+	job.identity.SELinux, job.identity.SELinuxChange = workload.SELinux, workload.SELinuxChange
 	mount := pods.Mount{Claim: target.Name, Path: job.volume.Path, Block: job.volume.Block, ReadOnly: true}
 	request := PodRequest{Purpose: "compare", Identity: job.identity, Mounts: []pods.Mount{mount}}
 	if request.Placement, err = site.Placement(target.Name); err != nil {

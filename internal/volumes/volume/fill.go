@@ -148,7 +148,7 @@ func (m *Movers) write(ctx context.Context, from *repo.Repository, pod *pods.Pod
 	}
 	result.Files, result.Bytes = written.Files, written.Bytes
 	result.Partial = written.Failures.Count > 0 && !written.Failures.Denied
-	result.Findings = slices.Concat(job.findings, metadataFindings(result.Key, id, written, m.settings.choosesOwner()))
+	result.Findings = slices.Concat(job.findings, metadataFindings(result.Key, id, written, m.settings.choosesOwner() || job.reassigned))
 	return written.Failures.Err()
 }
 

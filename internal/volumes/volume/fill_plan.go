@@ -23,6 +23,8 @@ type fillJob struct {
 	Target
 	volume   mover.Volume
 	identity capture.Identity
+	// reassigned says that the app has another user here than it had, so that the files should too.
+	reassigned bool
 	// findings are about the identity.
 	findings report.Findings
 	result   *FillResult
@@ -51,10 +53,14 @@ func (s *Site) planFill(target Target, consumer *corev1.PodSpec) (job fillJob, e
 	}
 	if !job.identity.IsRoot() {
 		// A user can give a file only to a group that it is in.
-		groups := slices.DeleteFunc(slices.Clone(target.Record.Owners.Groups), func(gid int64) bool { return gid > math.MaxInt32 })
+		groups := slices.DeleteFunc(slices.Clone(target.Record.Owners.Groups), func(gid int64) bool {
+			return gid > math.MaxInt32 || s.groups().isForeign(gid)
+		})
 		job.identity.Groups = union(job.identity.Groups, groups...)
 	}
-	if consumer != nil && consumer.SecurityContext != nil {
+	job.reassigned = s.reassigns(target.Record)
+	// OpenShift gives a pod its namespace's label, and refuses another's.
+	if consumer != nil && consumer.SecurityContext != nil && len(s.users()) == 0 {
 		job.identity.SELinux = consumer.SecurityContext.SELinuxOptions
 	}
 	return job, nil
@@ -63,12 +69,19 @@ func (s *Site) planFill(target Target, consumer *corev1.PodSpec) (job fillJob, e
 // restoringUser is the user who read a volume, or root if some files are another's, since only root can give them back.
 func (s *Site) restoringUser(r capture.Record) int64 {
 	switch {
+	case s.reassigns(r):
+		return s.defaultUser()
 	case !s.admitsRoot:
 		return r.UserWithoutRoot()
 	case slices.ContainsFunc(r.Owners.Users, func(owner int64) bool { return owner != r.Identity.User }):
 		return 0
 	}
 	return r.Identity.User
+}
+
+// reassigns reports whether a volume's files are those of a user that another namespace was assigned.
+func (s *Site) reassigns(r capture.Record) bool {
+	return s.ReassignsUser(r.Identity.User) || slices.ContainsFunc(r.Owners.Users, s.ReassignsUser)
 }
 
 func (s *Site) checkUnused(target Target) error {
@@ -118,6 +131,9 @@ func (r round) withFSGroup() (again round, worthwhile bool) {
 
 func (s *Site) podToFill(r round, consumer *corev1.PodSpec) (request PodRequest, err error) {
 	request = PodRequest{Purpose: "restore", Identity: r.identity}
+	if consumer != nil {
+		request.PullSecrets = consumer.ImagePullSecrets
+	}
 	var names []string
 	for _, job := range r.mounted {
 		names = append(names, job.Name)
@@ -137,9 +153,9 @@ func (s *Site) podToFill(r round, consumer *corev1.PodSpec) (request PodRequest,
 
 func (s *Site) unbound(claim string) bool { return s.claims[claim].Status.Phase != corev1.ClaimBound }
 
-func metadataFindings(claim object.Key, id capture.Identity, written mover.Result, ownerChosen bool) (findings report.Findings) {
-	if owners := strings.Join(written.Ownership.Lines(), ", "); owners != "" && ownerChosen {
-		findings = append(findings, report.OwnersNotRestored.On(claim, "%s has files that now belong to the chosen %s: %s",
+func metadataFindings(claim object.Key, id capture.Identity, written mover.Result, ownerMeant bool) (findings report.Findings) {
+	if owners := strings.Join(written.Ownership.Lines(), ", "); owners != "" && ownerMeant {
+		findings = append(findings, report.OwnersNotRestored.On(claim, "%s has files that now belong to %s: %s",
 			claim.Short(), id, owners).AsNote())
 	} else if owners != "" {
 		findings = append(findings, report.OwnersNotRestored.On(claim, "%s refused ownership changes by a mover that ran as %s: %s",

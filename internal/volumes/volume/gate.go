@@ -35,7 +35,7 @@ func (s *Site) Gate(pod *corev1.PodSpec, targets []Target) (corev1.Container, co
 	id := record.Identity
 	id.User = s.restoringUser(record)
 	id, _, err := s.AdmitIdentity(id) // What a lesser user cannot restore is reported by the fill.
-	if own := pod.Containers[0].SecurityContext; own != nil {
+	if own := pod.Containers[0].SecurityContext; own != nil && len(s.users()) == 0 {
 		id.SELinux = own.SELinuxOptions
 	}
 	c := s.movers.runner.NewContainer(gateName, "await", gateFile)
@@ -64,7 +64,10 @@ func IsHeld(pod *corev1.Pod) bool {
 // whole. The results are in the order of the targets.
 func (m *Movers) FillEmptyDirs(ctx context.Context, from *repo.Repository, pod *corev1.Pod, targets []Target) []FillResult {
 	results := make([]FillResult, len(targets))
-	err := m.runner.AwaitRunning(ctx, pod, gateName)
+	site, err := m.Survey(ctx, pod.Namespace)
+	if err == nil {
+		err = m.runner.AwaitRunning(ctx, pod, gateName)
+	}
 	if err == nil {
 		if err = m.slots.Acquire(ctx, 1); err == nil {
 			defer m.slots.Release(1)
@@ -75,7 +78,7 @@ func (m *Movers) FillEmptyDirs(ctx context.Context, from *repo.Repository, pod *
 	for i, target := range targets {
 		results[i] = FillResult{Key: object.EmptyDirKey(usage.OfPod(pod).Key, target.Name), Err: err}
 		if target.Overwrite = true; err == nil { // Nothing else has run in the pod.
-			job := &fillJob{Target: target, result: &results[i], volume: emptyDirAt(target.Name)}
+			job := &fillJob{Target: target, result: &results[i], volume: emptyDirAt(target.Name), reassigned: site.reassigns(target.Record)}
 			results[i].Err = gate.Explain(ctx, WithRemedy(m.write(ctx, from, gate, id, job), id))
 		}
 	}

@@ -35,11 +35,16 @@ func (m *Movers) RunInitHook(ctx context.Context, model *corev1.Pod, hook *corev
 	if err != nil {
 		return err
 	}
+	m.keepAccountSecrets(ctx, pod)
 	t, err := m.runner.Create(ctx, cluster.Pods.Resource, &pod.ObjectMeta, pod)
 	if err != nil {
 		return fmt.Errorf("create its pod: %w", err)
 	}
 	defer t.Remove()
+	// The hook's time does not run while its pod waits for a node or a volume.
+	if err := m.runner.AwaitBegun(ctx, pod, hook.Name); err != nil {
+		return err
+	}
 	if err := m.AwaitInitHook(ctx, pod, hook.Name, timeout); err != nil || len(pod.Spec.InitContainers) == 0 {
 		return err
 	}
@@ -70,9 +75,9 @@ func (s *Site) hookPod(model *corev1.Pod, hook *corev1.Container) (*corev1.Pod, 
 		placement.affinity.PodAntiAffinity, placement.spread = nil, nil
 	}
 	id := capture.Identity{User: s.defaultUser()}
-	pod := s.Pod(PodRequest{Purpose: "hook", Identity: id, Placement: placement})
+	pod := s.Pod(PodRequest{Purpose: "hook", Identity: id, Placement: placement, PullSecrets: model.Spec.ImagePullSecrets})
 	spec, like := &pod.Spec, model.Spec.DeepCopy()
-	spec.Volumes, spec.SecurityContext, spec.ImagePullSecrets = volumes, like.SecurityContext, like.ImagePullSecrets
+	spec.Volumes, spec.SecurityContext = volumes, like.SecurityContext
 	spec.ServiceAccountName, spec.AutomountServiceAccountToken = like.ServiceAccountName, like.AutomountServiceAccountToken
 	spec.RuntimeClassName, spec.HostUsers, spec.HostAliases = like.RuntimeClassName, like.HostUsers, like.HostAliases
 	spec.HostNetwork, spec.DNSPolicy, spec.DNSConfig = like.HostNetwork, like.DNSPolicy, like.DNSConfig
@@ -109,7 +114,7 @@ func (m *Movers) AwaitInitHook(ctx context.Context, pod *corev1.Pod, container s
 		ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 		switch {
 		case ended == nil || status.State.Running != nil:
-			return false, pods.CannotStart(container, status.State)
+			return false, pods.CannotStart(status)
 		case ended.ExitCode == 0:
 			return true, nil
 		}

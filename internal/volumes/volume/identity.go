@@ -2,10 +2,8 @@ package volume
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -64,7 +62,7 @@ func (s *Site) workloadIdentity(claims []string) (id capture.Identity, declared 
 		for _, u := range s.Consumers.Users(claim) {
 			pod := cmp.Or(u.Spec.SecurityContext, &corev1.PodSecurityContext{})
 			id.Groups = union(id.Groups, pod.SupplementalGroups...)
-			id.FSGroup = cmp.Or(id.FSGroup, pod.FSGroup)
+			id.FSGroup, id.SELinuxChange = cmp.Or(id.FSGroup, pod.FSGroup), cmp.Or(id.SELinuxChange, pod.SELinuxChangePolicy)
 			for _, c := range u.Containers() {
 				own := cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
 				uid, gid := cmp.Or(own.RunAsUser, pod.RunAsUser), cmp.Or(own.RunAsGroup, pod.RunAsGroup)
@@ -96,11 +94,11 @@ func runningAs(pod *corev1.Pod, container string) *corev1.LinuxContainerUser {
 
 // AdmitIdentity fits an identity from another namespace or time to this one, and to the settings.
 func (s *Site) AdmitIdentity(id capture.Identity) (capture.Identity, report.Findings, error) {
-	id.SELinux = nil
+	id.SELinux, id.SELinuxChange = nil, nil
 	if id.IsRoot() && !s.admitsRoot {
 		id.User = s.defaultUser()
 	}
-	return s.amend(id, RootIfUndeclared)
+	return s.amend(s.fitRanges(id), RootIfUndeclared)
 }
 
 func (s *Site) amend(id capture.Identity, fallback Fallback) (capture.Identity, report.Findings, error) {
@@ -131,41 +129,4 @@ func (s *Site) amend(id capture.Identity, fallback Fallback) (capture.Identity, 
 			Remedyf("give the namespace the label %s=privileged", enforceLabel)}, nil
 	}
 	return id, nil, nil
-}
-
-// OpenShift gives each namespace ranges of IDs.
-const (
-	uidRangeAnnotation   = "openshift.io/sa.scc.uid-range"
-	groupRangeAnnotation = "openshift.io/sa.scc.supplemental-groups"
-)
-
-type idRange struct{ first, last int64 }
-
-// ranges reads a list of "first/count" or "first-last".
-func (s *Site) ranges(annotation string) (ranges []idRange) {
-	for text := range strings.SplitSeq(s.namespace.Annotations[annotation], ",") {
-		var first, n int64
-		if _, err := fmt.Sscanf(text, "%d/%d", &first, &n); err == nil {
-			ranges = append(ranges, idRange{first, first + n - 1})
-		} else if _, err := fmt.Sscanf(text, "%d-%d", &first, &n); err == nil {
-			ranges = append(ranges, idRange{first, n})
-		}
-	}
-	return ranges
-}
-
-func (s *Site) checkRange(what string, id int64, annotation string) error {
-	ranges := s.ranges(annotation)
-	if len(ranges) == 0 || slices.ContainsFunc(ranges, func(r idRange) bool { return r.first <= id && id <= r.last }) {
-		return nil
-	}
-	return fmt.Errorf("%s %d is outside the range %s of namespace %s; choose one from %d to %d",
-		what, id, s.namespace.Annotations[annotation], s.namespace.Name, ranges[0].first, ranges[0].last)
-}
-
-func (s *Site) defaultUser() int64 {
-	if ranges := s.ranges(uidRangeAnnotation); len(ranges) > 0 && ranges[0].first > 0 {
-		return ranges[0].first
-	}
-	return nobody
 }

@@ -46,7 +46,15 @@ func (m *Movers) Close() { m.runner.Close() }
 
 // Start runs a pod of Site.Pod.
 func (m *Movers) Start(ctx context.Context, spec *corev1.Pod) (*pods.Pod, error) {
+	if m.keepAccountSecrets(ctx, spec); len(pods.ReadFolders(spec)) > 0 {
+		return m.startReader(ctx, spec)
+	}
 	return m.runner.Start(ctx, spec)
+}
+
+// tryAdmission returns a pod as the server would create it, and creates nothing.
+func (m *Movers) tryAdmission(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	return cluster.Pods.Create(ctx, m.client, pod.Namespace, pod, cluster.WriteOptions{DryRun: true})
 }
 
 // StartGuest gives an application's pod a mover that reads one of its emptyDir volumes.

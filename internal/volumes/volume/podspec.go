@@ -19,6 +19,8 @@ type PodRequest struct {
 	Identity  capture.Identity
 	Placement Placement
 	Mounts    []pods.Mount
+	// PullSecrets are those of a workload that has yet to come to the namespace.
+	PullSecrets []corev1.LocalObjectReference
 }
 
 // Pod returns a pod for Movers.Start, which the caller may change first. It meets
@@ -28,6 +30,7 @@ func (s *Site) Pod(request PodRequest) *corev1.Pod {
 	writes := len(request.Mounts) > 0 && !slices.ContainsFunc(request.Mounts, func(m pods.Mount) bool { return m.ReadOnly })
 	container := &pod.Spec.Containers[0]
 	pod.Spec.SecurityContext, container.SecurityContext = podSecurity(request.Identity, writes), containerSecurity(request.Identity)
+	pod.Spec.ImagePullSecrets = s.PullSecrets(request.PullSecrets...)
 	s.SizeMover(container, s.movers.settings.resources())
 	s.movers.place(pod, request.Placement)
 	return pod
@@ -43,15 +46,16 @@ func (s *Site) Fits(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // podSecurity sets an fsGroup only if every volume is there to be written,
-// since the kubelet applies it to all of them.
+// since the kubelet applies it to all of them. The change policy also holds for one that admission adds.
 func podSecurity(id capture.Identity, writes bool) *corev1.PodSecurityContext {
 	security := &corev1.PodSecurityContext{
 		RunAsUser: new(id.User), RunAsGroup: id.Group, RunAsNonRoot: new(!id.IsRoot()),
-		SupplementalGroups: id.Groups, SELinuxOptions: id.SELinux,
-		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		SupplementalGroups: id.Groups, SELinuxOptions: id.SELinux, SELinuxChangePolicy: id.SELinuxChange,
+		FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+		SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
 	if id.FSGroup != nil && writes {
-		security.FSGroup, security.FSGroupChangePolicy = id.FSGroup, new(corev1.FSGroupChangeOnRootMismatch)
+		security.FSGroup = id.FSGroup
 	} else if id.FSGroup != nil {
 		security.SupplementalGroups = union(id.Groups, *id.FSGroup)
 	}

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/test/lab/labtest"
@@ -98,5 +100,29 @@ func TestAStoppedWorkloadStillGivesItsIdentity(t *testing.T) {
 		if id, _, err := s.ChooseIdentity(RootIfUndeclared, claim); id.User != want || err != nil {
 			t.Errorf("%s: got %s, %v", claim, id, err)
 		}
+	}
+}
+
+func TestAMoverHasTheChosenPullSecretsAndThoseOfItsNamespace(t *testing.T) {
+	t.Parallel()
+	c := labtest.APIServer(t)
+	ns := c.Namespace(t)
+	c.Apply(t, ns, `
+{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {imagePullSecrets: [{name: app}, {name: chosen}], containers: [{name: app, image: app}]}}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, imagePullSecrets: [{name: account}]}`)
+	var settings Settings
+	settings.MoverImagePullSecrets = []string{"chosen"}
+	m := moversIn(t, c, settings)
+	s := survey(t, m, ns)
+	labtest.Eventually(t, func() error { // Admission reads accounts from a cache.
+		pod := s.Pod(PodRequest{Purpose: "test", PullSecrets: []corev1.LocalObjectReference{{Name: "coming"}}})
+		if m.keepAccountSecrets(t.Context(), pod); fmt.Sprint(pod.Spec.ImagePullSecrets) != "[{chosen} {coming} {app} {account}]" {
+			return fmt.Errorf("got %v", pod.Spec.ImagePullSecrets)
+		}
+		return nil
+	})
+	if settings.MoverImagePullSecrets[0] = "tools/registry"; settings.Validate() == nil {
+		t.Error("a name with a namespace is accepted")
 	}
 }

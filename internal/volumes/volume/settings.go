@@ -9,18 +9,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/pods"
 )
 
 // The defaults of Settings.
 const (
 	// DefaultImage is the name under which `make image` writes the image.
-	DefaultImage        = "localhost/davit:dev"
-	DefaultParallel     = 8
-	DefaultStartTimeout = 10 * time.Minute
+	DefaultImage    = "localhost/davit:dev"
+	DefaultParallel = 8
+	// DefaultStartTimeout allows for the first snapshot of a large cloud disk, or a full clone.
+	DefaultStartTimeout = 4 * time.Hour
 )
 
 // Settings are a request's choices for movers. The zero value is usable.
@@ -28,6 +31,14 @@ type Settings v1alpha1.Movers
 
 // Image is that of the movers.
 func (s Settings) Image() string { return cmp.Or(s.MoverImage, DefaultImage) }
+
+// PullSecrets are the chosen ones.
+func (s Settings) PullSecrets() (secrets []corev1.LocalObjectReference) {
+	for _, name := range s.MoverImagePullSecrets {
+		secrets = append(secrets, corev1.LocalObjectReference{Name: name})
+	}
+	return secrets
+}
 
 // Parallel is how many volumes are copied at once.
 func (s Settings) Parallel() int { return cmp.Or(int(max(s.ParallelVolumes, 0)), DefaultParallel) }
@@ -59,6 +70,11 @@ func (s Settings) resources() corev1.ResourceRequirements {
 
 // Validate refuses settings that no pod could have.
 func (s Settings) Validate() error {
+	for _, name := range s.MoverImagePullSecrets {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return report.Errorf("%s cannot have %q: give the name of a Secret, without its namespace", report.Setting("moverImagePullSecrets"), name)
+		}
+	}
 	ids := slices.Clone(s.MoverSupplementalGroups)
 	for _, id := range []*int64{s.MoverRunAsUser, s.MoverRunAsGroup} {
 		if id != nil {

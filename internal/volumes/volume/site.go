@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/usage"
@@ -27,6 +28,8 @@ type Site struct {
 	namespace *corev1.Namespace
 	// admitsRoot is true under the baseline Pod Security level or a laxer one.
 	admitsRoot bool
+	// confined is true where OpenShift admits only the users of the namespace's range.
+	confined bool
 
 	claims map[string]*corev1.PersistentVolumeClaim
 	// Consumers are its pods, and if some claim has none, its workloads too.
@@ -92,6 +95,7 @@ func (m *Movers) Survey(ctx context.Context, namespace string) (*Site, error) {
 		return nil, fmt.Errorf("survey namespace %s for movers: %w", namespace, err)
 	}
 	s.admitsRoot = s.probeRoot(ctx)
+	s.confined = len(s.users()) > 0 && cluster.ViolatesSecurityConstraints(s.probe(ctx, nobody))
 	return s, nil
 }
 
@@ -111,14 +115,18 @@ func (m *Movers) Pods(ctx context.Context, namespace string) ([]*corev1.Pod, err
 }
 
 // probeRoot asks the server where no label tells, since a cluster can have any
-// level as its default.
+// level as its default. On OpenShift it also depends on who asks.
 func (s *Site) probeRoot(ctx context.Context) bool {
-	if level, labelled := s.namespace.Labels[enforceLabel]; labelled {
+	if level, labelled := s.namespace.Labels[enforceLabel]; labelled && len(s.users()) == 0 {
 		return level == "baseline" || level == "privileged"
 	}
-	pod := s.Pod(PodRequest{Purpose: "probe"})
-	_, err := cluster.Pods.Create(ctx, s.movers.client, pod.Namespace, pod, cluster.WriteOptions{DryRun: true})
+	err := s.probe(ctx, 0)
 	return !cluster.ViolatesPodSecurity(err) && !cluster.ViolatesSecurityConstraints(err)
+}
+
+func (s *Site) probe(ctx context.Context, user int64) error {
+	_, err := s.movers.tryAdmission(ctx, s.Pod(PodRequest{Purpose: "probe", Identity: capture.Identity{User: user}}))
+	return err
 }
 
 // Claim returns the claim of that name, or nil.

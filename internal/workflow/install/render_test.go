@@ -9,12 +9,14 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/test/lab/scctest"
 )
 
 const deployFolder = "../../../deploy"
@@ -63,7 +65,7 @@ func TestChartAndKustomizationMatchWhatDavitInstalls(t *testing.T) {
 	}
 }
 
-func TestOperatorMeetsTheRestrictedLevel(t *testing.T) {
+func TestOperatorMeetsTheRestrictedLevelAndOpenShiftsConstraint(t *testing.T) {
 	_, objects := render(t, Settings{
 		Namespace: "1234", Image: "registry.example/davit:v1",
 		ImagePullSecrets: []string{"pull"}, AllowedEndpoints: []string{"*.example.com"},
@@ -82,8 +84,11 @@ func TestOperatorMeetsTheRestrictedLevel(t *testing.T) {
 	if result := policy.AggregateCheckResults(evaluator.EvaluatePod(restricted, &pod.ObjectMeta, &pod.Spec)); !result.Allowed {
 		t.Error(result.ForbiddenDetail())
 	}
+	if err := scctest.Nth(1).Admit(&corev1.Pod{Spec: pod.Spec}, false); err != nil {
+		t.Error(err)
+	}
 	container := pod.Spec.Containers[0]
-	if container.Image != "registry.example/davit:v1" || container.Env[0].Value != container.Image ||
+	if container.Image != "registry.example/davit:v1" || container.Env[0].Value != container.Image || container.Env[1].Value != "pull" ||
 		!slices.Contains(container.Args, "--allowed-endpoints=*.example.com") || pod.Spec.ImagePullSecrets[0].Name != "pull" {
 		t.Errorf("the settings did not reach the pod: %+v", pod.Spec)
 	}

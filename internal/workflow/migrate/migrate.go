@@ -133,7 +133,10 @@ func tune(shared settings.Shared, spec record.Spec, request *v1alpha1.Migration)
 	}
 	t.config.Movers.MoverPods = request.Spec.MoverPods
 	t.config.Movers.MoverImage = cmp.Or(spec.MoverImage, spec.DefaultMoverImage)
-	return t, nil
+	if t.config.Movers.MoverImagePullSecrets = spec.MoverPullSecrets; len(spec.MoverPullSecrets) == 0 {
+		t.config.Movers.MoverImagePullSecrets = spec.DefaultMoverPullSecrets
+	}
+	return t, t.config.Movers.Validate()
 }
 
 // follow takes the step. It fills p in as far as it gets, for the report.

@@ -123,6 +123,7 @@ func choicesOf(env workflow.Env, spec v1alpha1.MigrationSpec) (record.Spec, erro
 		AllowEmpty: spec.AllowEmpty, Mappings: spec.Mappings, Policy: plan.Policy(spec.ExistingResourcePolicy),
 		Claims: claims, Allow: workflow.Allowed(spec.Allowance),
 		MoverImage: strings.TrimSpace(spec.MoverImage), DefaultMoverImage: env.MoverImage,
+		MoverPullSecrets: spec.MoverImagePullSecrets, DefaultMoverPullSecrets: env.MoverPullSecrets,
 	}, err
 }
 

@@ -35,6 +35,19 @@ func TestTheEnvironmentsMoverImageNeverOverridesAChosenOne(t *testing.T) {
 	}
 }
 
+func TestPullSecretsAreRememberedLikeTheImage(t *testing.T) {
+	for want, recorded := range map[string]record.Spec{
+		"chosen": {MoverPullSecrets: []string{"chosen"}}, "default": {DefaultMoverPullSecrets: []string{"earlier"}},
+	} {
+		request := new(v1alpha1.Migration)
+		given, choicesErr := choicesOf(workflow.Env{MoverPullSecrets: []string{"default"}}, request.Spec)
+		got, err := tune(settings.Shared{}, recorded.With(given), request)
+		if err := errors.Join(choicesErr, err); err != nil || !slices.Equal(got.config.Movers.MoverImagePullSecrets, []string{want}) {
+			t.Errorf("%+v: uses %q, %v", recorded, got.config.Movers.MoverImagePullSecrets, err)
+		}
+	}
+}
+
 func TestOnlyAPlanRecordsARehearsal(t *testing.T) {
 	spec := record.Spec{Settings: map[string]string{"rsync-opt-extras": "--compress", "rsync-streams": "2"}}
 	for step, want := range map[v1alpha1.MigrationStep]string{v1alpha1.StepPlan: "--dry-run", v1alpha1.StepCutover: "--compress"} {

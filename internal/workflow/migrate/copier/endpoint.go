@@ -29,9 +29,10 @@ func chooseEndpoint(config settings.Config, destination string, servesRoutes boo
 }
 
 const (
-	// addressTimeout allows for a cloud that takes minutes over a load balancer.
 	addressTimeout = 5 * time.Minute
 	connectTimeout = 2 * time.Minute
+	// balancerLag is how long a cloud's load balancer may have an address before its name resolves and its targets count as healthy.
+	balancerLag = 15 * time.Minute
 	// trialTimeout is for a Route that was not asked for, since there is another way.
 	trialTimeout = 20 * time.Second
 )
@@ -46,6 +47,9 @@ type attempt struct {
 func attemptsFrom(kind settings.EndpointType, config settings.Config) []attempt {
 	if chosen := config.Endpoint != "" || config.EndpointAddress != ""; kind == settings.Route && !chosen {
 		return []attempt{{kind, trialTimeout, trialTimeout}, {settings.PortForward, addressTimeout, connectTimeout}}
+	}
+	if timeout := config.Movers.StartTimeout(); kind == settings.LoadBalancer {
+		return []attempt{{kind, timeout, min(timeout, balancerLag)}}
 	}
 	return []attempt{{kind, addressTimeout, connectTimeout}}
 }

@@ -15,6 +15,7 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/transfer"
 	"davit.dev/davit/internal/workflow/migrate/record"
 	"davit.dev/davit/internal/workflow/migrate/settings"
@@ -101,7 +102,10 @@ func (e *exposure) open(ctx context.Context, kind settings.EndpointType, timeout
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it was given no address within %s", timeout))
 	defer cancel()
+	waiting := report.StartWait(fmt.Sprintf("%s endpoint %s/%s", kind, service.Namespace, service.Name))
+	defer waiting.Done()
 	err = cluster.Poll(ctx, func() (_ bool, err error) {
+		waiting.Continue(ctx, "it has no address yet")
 		found, err = exposures[kind].locate(e, ctx)
 		return len(found.Addresses) > 0, err
 	})

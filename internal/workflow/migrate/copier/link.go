@@ -183,6 +183,9 @@ func (c *connection) try(ctx context.Context, destination *cluster.Client, a att
 		}
 		c.endpoint = reachedAt(found, address)
 	}
+	if a.kind == settings.LoadBalancer {
+		defer report.StartTask(ctx, "waiting for the load balancer to carry a connection", report.Time, 0).Done()
+	}
 	return c.Connect(ctx, c.sender, c.endpoint, a.forConnection)
 }
 

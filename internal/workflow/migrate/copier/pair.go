@@ -167,7 +167,14 @@ func (p *moverPair) kubeletChowns(ctx context.Context, c *claimCopy) (chowns boo
 }
 
 func (p *moverPair) checkOwners(c *claimCopy, owners rsync.Owners) error {
-	findings, err := ownership{owners, p.receiveAs.User, p.appUsers, userChosen(p.job.Config.Movers), c.groupOpens}.check(c.source)
+	// Where OpenShift gives the app another user, its files are meant to follow.
+	kept := maps.Clone(owners)
+	maps.DeleteFunc(kept, func(user uint32, _ int64) bool { return p.to.ReassignsUser(int64(user)) })
+	if len(kept) < len(owners) && !p.receiveAs.IsRoot() {
+		p.job.Report.Record(report.OwnersChanged.On(c.source, "the files of %s go to user %d, whom the app runs as in namespace %s",
+			c.source.Short(), p.receiveAs.User, c.target.Namespace).AsNote())
+	}
+	findings, err := ownership{kept, p.receiveAs.User, p.appUsers, userChosen(p.job.Config.Movers), c.groupOpens}.check(c.source)
 	p.job.Report.Record(findings...)
 	return c.fail(err)
 }
@@ -181,7 +188,7 @@ func (p *moverPair) sendingPod(copies []*claimCopy) *corev1.Pod {
 }
 
 func (p *moverPair) receivingPod() *corev1.Pod {
-	request := volume.PodRequest{Purpose: "receive", Identity: p.receiveAs, Placement: p.like}
+	request := volume.PodRequest{Purpose: "receive", Identity: p.receiveAs, Placement: p.like, PullSecrets: p.from.PullSecrets()}
 	for _, c := range p.copies {
 		request.Mounts = append(request.Mounts, pods.Mount{Claim: c.target.Name, Path: c.dir()})
 	}

@@ -28,6 +28,9 @@ type Spec struct {
 	MoverImage string            `json:"moverImage,omitempty"`
 	// DefaultMoverImage is the last that a step's environment named. It serves where no step has chosen one.
 	DefaultMoverImage string `json:"defaultMoverImage,omitempty"`
+	// MoverPullSecrets and DefaultMoverPullSecrets are remembered as those two are.
+	MoverPullSecrets        []string `json:"moverImagePullSecrets,omitempty"`
+	DefaultMoverPullSecrets []string `json:"defaultMoverImagePullSecrets,omitempty"`
 	// Allow has the codes that any step was given.
 	Allow []report.Code `json:"allow,omitempty"`
 }
@@ -61,6 +64,12 @@ func (s Spec) With(given Spec) Spec {
 	replace(&s.Policy, given.Policy)
 	replace(&s.MoverImage, given.MoverImage)
 	replace(&s.DefaultMoverImage, given.DefaultMoverImage)
+	if len(given.MoverPullSecrets) > 0 {
+		s.MoverPullSecrets = given.MoverPullSecrets
+	}
+	if len(given.DefaultMoverPullSecrets) > 0 {
+		s.DefaultMoverPullSecrets = given.DefaultMoverPullSecrets
+	}
 	for have, want := range map[*map[string]string]map[string]string{
 		&s.NamespaceMappings: given.NamespaceMappings, &s.StorageClassMappings: given.StorageClassMappings,
 		&s.ImageMappings: given.ImageMappings,

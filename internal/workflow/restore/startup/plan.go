@@ -158,7 +158,7 @@ func (p Planner) addGate(ctx context.Context, s *plan.Step, pod podFill) error {
 			p.Env.Report.AddVolume(report.Volume{Key: v.key, Method: "restore", Reason: "a new pod", Files: record.Files, Bytes: record.Bytes})
 		}
 	}
-	return addGuest(s, gate, itsVolume)
+	return errors.Join(addGuest(s, gate, itsVolume), addPullSecrets(s, p.Env.Movers.Settings().PullSecrets()))
 }
 
 func (p Planner) addHooks(d *duty, view View) (err error) {
@@ -241,4 +241,24 @@ func addGuest(s *plan.Step, container corev1.Container, volumes ...corev1.Volume
 		return nil
 	})
 	return errors.Join(err, mark.OnDesired(s, rewrite.GuestsAnnotation, names))
+}
+
+// addPullSecrets lets a pod pull its gate's image.
+func addPullSecrets(s *plan.Step, secrets []corev1.LocalObjectReference) (err error) {
+	var added []string
+	path, _ := relation.Builtin().PodSpecPath(s.Key.GroupKind())
+	s.Desired.Object, err = s.Desired.Object.Edit(func(u *unstructured.Unstructured) error {
+		spec := object.Map(u.Object, path...)
+		for _, secret := range secrets {
+			if !slices.ContainsFunc(object.Maps(spec, "imagePullSecrets"), func(own map[string]any) bool { return own["name"] == secret.Name }) {
+				list, _ := spec["imagePullSecrets"].([]any)
+				spec["imagePullSecrets"], added = append(list, map[string]any{"name": secret.Name}), append(added, secret.Name)
+			}
+		}
+		return nil
+	})
+	if err != nil || len(added) == 0 {
+		return err
+	}
+	return mark.OnDesired(s, rewrite.PullSecretsAnnotation, strings.Join(added, ","))
 }

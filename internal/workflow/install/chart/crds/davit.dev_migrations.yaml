@@ -218,10 +218,22 @@ spec:
                 description: MoverImage is the image of the mover pods. The default
                   is the operator's.
                 type: string
+              moverImagePullSecrets:
+                description: |-
+                  MoverImagePullSecrets name Secrets in each mover's namespace with which to
+                  pull that image. The default is the names of the operator's own. Those of
+                  the namespace's workloads and of its default account are always added.
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               moverStartTimeout:
                 description: |-
-                  MoverStartTimeout is how long to wait for a mover, its volume or a
-                  snapshot. The default is "10m".
+                  MoverStartTimeout is how long to wait for a mover, with its node, its
+                  image and its volume, or for a snapshot. The default is "4h".
                 maxLength: 32
                 pattern: ^([0-9]+d)?([0-9]+(\.[0-9]+)?[hms])*$
                 type: string
@@ -512,6 +524,9 @@ spec:
             - message: moverImage cannot be changed; create another Migration
               rule: 'has(self.moverImage) ? has(oldSelf.moverImage) && self.moverImage
                 == oldSelf.moverImage : !has(oldSelf.moverImage)'
+            - message: moverImagePullSecrets cannot be changed; create another Migration
+              rule: 'has(self.moverImagePullSecrets) ? has(oldSelf.moverImagePullSecrets)
+                && self.moverImagePullSecrets == oldSelf.moverImagePullSecrets : !has(oldSelf.moverImagePullSecrets)'
             - message: moverStartTimeout cannot be changed; create another Migration
               rule: 'has(self.moverStartTimeout) ? has(oldSelf.moverStartTimeout)
                 && self.moverStartTimeout == oldSelf.moverStartTimeout : !has(oldSelf.moverStartTimeout)'
@@ -796,6 +811,14 @@ spec:
                 description: Volumes counts the claims whose data was copied.
                 format: int64
                 type: integer
+              waiting:
+                description: |-
+                  Waiting says what a running run waits for, such as a node, a volume or a
+                  snapshot, with the latest news of each.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               warnings:
                 description: Warnings are the first of the run's warnings. The operator
                   logs them all.

@@ -30,13 +30,12 @@ spec:
       serviceAccountName: davit-operator
       # Time for interrupted runs to remove their movers and run their post hooks.
       terminationGracePeriodSeconds: 120
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      {{- /* The image names its user, and OpenShift admits only the user and the fsGroup that it assigns. */}}
+      {{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- if and .Values.volumes (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+      {{- $_ := set $security "fsGroup" 65532 }}
+      {{- end }}
+      securityContext: {{- mergeOverwrite $security .Values.podSecurityContext | toYaml | nindent 8 }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -63,6 +62,10 @@ spec:
           env:
             - name: DAVIT_MOVER_IMAGE
               value: {{ .Values.image | quote }}
+            {{- with .Values.imagePullSecrets }}
+            - name: DAVIT_MOVER_IMAGE_PULL_SECRETS
+              value: "{{ range $i, $secret := . }}{{ if $i }},{{ end }}{{ $secret.name }}{{ end }}"
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
