@@ -2,12 +2,16 @@ package pods
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	storagehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
@@ -50,10 +54,22 @@ type specPatch struct {
 	Spec map[string]string `json:"spec"`
 }
 
+// errForeignVolume keeps a temporary claim, whose deletion could delete someone's data.
+var errForeignVolume = errors.New("it has taken a volume that was not made for it")
+
 // releaseVolume touches only a volume that was provisioned for this very claim.
 func releaseVolume(ctx context.Context, client *cluster.Client, claim *object.Object) error {
-	name := claim.Get("spec.volumeName").String()
-	if name == "" || !strings.Contains(name, string(claim.UID)) {
+	name, provisioned := claim.Get("spec.volumeName").String(), claim.Annotation(storagehelpers.AnnStorageProvisioner) != ""
+	if name == "" && provisioned {
+		var err error
+		if name, err = awaitRetained(ctx, client, claim); err != nil {
+			return err
+		}
+	}
+	switch {
+	case name != "" && !provisioned && !strings.Contains(name, string(claim.UID)):
+		return fmt.Errorf("%w; set the reclaim policy of volume %s to Retain, and delete the claim", errForeignVolume, name)
+	case !strings.Contains(name, string(claim.UID)):
 		return nil
 	}
 	pv, err := cluster.Volumes.Get(ctx, client, "", name)
@@ -63,6 +79,27 @@ func releaseVolume(ctx context.Context, client *cluster.Client, claim *object.Ob
 	}
 	_, err = cluster.Volumes.Merge(ctx, client, "", name, specPatch{map[string]string{"persistentVolumeReclaimPolicy": "Delete"}})
 	return err
+}
+
+// awaitRetained returns the volume that is being made for a claim, if its class
+// would retain it. Once the claim is gone, nothing would lead to that volume.
+func awaitRetained(ctx context.Context, client *cluster.Client, claim *object.Object) (volume string, _ error) {
+	class, err := cluster.StorageClasses.List(ctx, client, cluster.ListOptions{
+		FieldSelector: "metadata.name=" + claim.Get("spec.storageClassName").String(),
+	})
+	if err != nil || len(class) == 0 || ptr.Deref(class[0].ReclaimPolicy, "") != corev1.PersistentVolumeReclaimRetain {
+		return "", optional(err)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, CleanUpTimeout/2, errors.New("its volume is still being made"))
+	defer cancel()
+	err = cluster.Poll(ctx, func() (bool, error) {
+		now, err := cluster.Claims.Get(ctx, client, claim.Key.Namespace, claim.Key.Name)
+		if err == nil {
+			volume = now.Spec.VolumeName
+		}
+		return volume != "", err
+	})
+	return volume, optional(err)
 }
 
 // releaseSnapshotContent touches only content that was cut for this very snapshot.

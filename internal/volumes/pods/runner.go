@@ -35,6 +35,7 @@ type Runner struct {
 	mu     sync.Mutex
 	made   map[*Transient]struct{} // until each is gone
 	sweeps map[string]*sync.Once   // by namespace
+	left   []object.Key
 
 	background sync.WaitGroup
 	beating    sync.Once
@@ -57,6 +58,13 @@ func (r *Runner) Close() {
 	}
 	r.closing.Do(func() { close(r.closed) })
 	r.background.Wait()
+}
+
+// LeftBehind returns the run's objects that could not be removed.
+func (r *Runner) LeftBehind() []object.Key {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.left)
 }
 
 // A Transient is an object that must not outlive the run.
@@ -138,11 +146,13 @@ func (r *Runner) track(ctx context.Context, kind object.Resource, key object.Key
 		r.background.Go(func() {
 			ctx, cancel := AfterInterrupt(ctx)
 			defer cancel()
-			if err := r.destroy(ctx, kind, key); err != nil {
-				report.Notef(ctx, "%s was left behind, for the next run in its namespace to remove: %v", key.Short(), err)
-			}
+			err := r.destroy(ctx, kind, key)
 			r.mu.Lock()
 			defer r.mu.Unlock()
+			if err != nil {
+				report.Notef(ctx, "%s was left behind, for the next run in its namespace to remove: %v", key.Short(), err)
+				r.left = append(r.left, key)
+			}
 			delete(r.made, t)
 			close(t.gone)
 		})

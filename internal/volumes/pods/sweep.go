@@ -2,6 +2,7 @@ package pods
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -81,7 +82,9 @@ func (r *Runner) destroy(ctx context.Context, kind object.Resource, key object.K
 		return err
 	}
 	if release := releaseStorage[kind.GroupKind()]; release != nil {
-		if err := release(ctx, r.client, o); err != nil {
+		if err := release(ctx, r.client, o); errors.Is(err, errForeignVolume) {
+			return err
+		} else if err != nil {
 			report.Notef(ctx, "the storage behind the temporary %s may be retained, and can be deleted: %v", key.Short(), err)
 		}
 	}
