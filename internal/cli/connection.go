@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -66,6 +67,12 @@ func (f *connectionFlags) restConfig(context string) (*rest.Config, string, erro
 		return nil, "", report.Refusef("the kubeconfig is not usable: %w", err)
 	}
 	return config, name, nil
+}
+
+// namespace returns that of the context. A kubeconfig that cannot be read is for connect to name.
+func (f *connectionFlags) namespace() string {
+	namespace, _, _ := f.loader("").Namespace()
+	return cmp.Or(namespace, metav1.NamespaceDefault)
 }
 
 // connect returns a client for the cluster that the flags choose.

@@ -27,6 +27,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/model/scope"
 	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/doctor"
 	"davit.dev/davit/internal/workflow/migrate"
 	"davit.dev/davit/internal/workflow/retention"
 	"davit.dev/davit/internal/workflow/sync"
@@ -47,6 +48,7 @@ var outputs = map[string]reflect.Type{
 	"backup-diff":     reflect.TypeFor[backup.Difference](),
 	"backup-list":     reflect.TypeFor[backupList](),
 	"diff":            reflect.TypeFor[sync.Difference](),
+	"doctor":          reflect.TypeFor[doctor.Report](),
 	"image-push":      reflect.TypeFor[registry.Report](),
 	"migrate":         reflect.TypeFor[migrate.Report](),
 	"migrate-list":    reflect.TypeFor[migrate.Listing](),

@@ -8,6 +8,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/workflow"
 	"davit.dev/davit/internal/workflow/backup"
+	"davit.dev/davit/internal/workflow/doctor"
 	"davit.dev/davit/internal/workflow/migrate"
 	"davit.dev/davit/internal/workflow/restore"
 	"davit.dev/davit/internal/workflow/sync"
@@ -31,6 +32,8 @@ func stepsOf(request Request) steps {
 		return bind("migrate", r, migrate.Check, migrate.Run, migrate.Abandon)
 	case *v1alpha1.Sync: // The next sync finishes a killed one, which has stopped nothing.
 		return bind("sync", r, sync.Check, sync.Run, nil)
+	case *v1alpha1.Doctor: // The next run in its namespace removes what a killed one has left.
+		return bind("doctor", r, doctor.Check, doctor.Run, nil)
 	}
 	panic(fmt.Sprintf("%T is no request", request))
 }

@@ -14,6 +14,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
 	"davit.dev/davit/internal/objects/selection"
+	"davit.dev/davit/internal/store/backend"
 	"davit.dev/davit/internal/store/repo"
 )
 
@@ -31,6 +32,8 @@ type Env struct {
 
 	// Repository has the backups.
 	Repository *Repository
+	// Location is where Repository is or would be, for a run that tries the store itself.
+	Location Location
 	// RecordNamespace keeps the records of migrations or apps. Each workflow has a default.
 	RecordNamespace string
 	// MoverImage serves where the request names none, and no earlier step has.
@@ -90,6 +93,15 @@ func (e Env) Consent(confirmed bool) report.Consent {
 		}
 		return report.Refusef("%s; set %s if that is what you want", concern, report.Setting("confirm"))
 	}
+}
+
+// Location is the place of a repository, which need not exist.
+type Location struct {
+	Store backend.Backend
+	// HasPassword says that one was given, or can be asked for.
+	HasPassword bool
+	// CheckCreation says why a first backup would refuse to create a repository there.
+	CheckCreation func() error
 }
 
 // Access says what opening a repository does about an empty location.

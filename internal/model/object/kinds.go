@@ -59,6 +59,8 @@ const (
 	// InventoryLabel is on the objects that record what davit did, such as an
 	// app's inventory. A restore never prunes them.
 	InventoryLabel = Prefix + "inventory"
+	// ExcludeLabel, when "true", keeps an object out of every selection.
+	ExcludeLabel = Prefix + "exclude-from-backup"
 	// PruneAnnotation, when "false", holds an object back from every deletion.
 	PruneAnnotation = Prefix + "prune"
 	// HelmPolicyAnnotation, when "keep", holds an object back from a prune.

@@ -41,7 +41,7 @@ func namespaceOf(key object.Key) string {
 	return key.Namespace
 }
 
-var exclusionLabels = []string{object.Prefix + "exclude-from-backup", "velero.io/exclude-from-backup"}
+var exclusionLabels = []string{object.ExcludeLabel, "velero.io/exclude-from-backup"}
 
 // exclusionLabel returns the label that excludes an object, or "".
 func (s *selector) exclusionLabel(objectLabels map[string]string) string {

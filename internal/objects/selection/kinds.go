@@ -148,15 +148,17 @@ func (s *selector) clusterScopeReason() string {
 	}
 }
 
-// computedGroups serve only views, so nothing is lost while they are down.
-var computedGroups = []string{"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"}
+// IsComputed reports whether an API group serves only views, so that nothing is lost while it is down.
+func IsComputed(group string) bool {
+	return slices.Contains([]string{"metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"}, group)
+}
 
 // mayCoverGroup reports whether the rules could match objects of a group whose kinds are unknown.
 func (s *selector) mayCoverGroup(groupVersion schema.GroupVersion) bool {
 	if s.rules.Keys != nil {
 		return slices.ContainsFunc(s.rules.Keys, func(key object.Key) bool { return key.Group == groupVersion.Group })
 	}
-	if slices.Contains(computedGroups, groupVersion.Group) {
+	if IsComputed(groupVersion.Group) {
 		return false
 	}
 	if len(s.rules.Sets) > 0 && !slices.ContainsFunc(s.setSelectors, func(selector *setSelector) bool {

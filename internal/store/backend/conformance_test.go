@@ -52,6 +52,11 @@ func TestLocalConforms(t *testing.T) {
 	conform(t, func(t *testing.T) Backend { return Local(filepath.Join(t.TempDir(), "not", "yet")) })
 }
 
+func TestMemoryConforms(t *testing.T) {
+	t.Parallel()
+	conform(t, func(*testing.T) Backend { return new(Memory) })
+}
+
 func TestLimitedConforms(t *testing.T) {
 	t.Parallel()
 	conform(t, func(t *testing.T) Backend {

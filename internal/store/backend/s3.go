@@ -176,11 +176,8 @@ func (s *s3) walk(ctx context.Context, folder string, visit func(file string, in
 }
 
 func (s *s3) List(ctx context.Context, kind Kind) (entries []Entry, err error) {
-	if kind == Temp {
-		return nil, nil // a PUT is atomic
-	}
 	err = s.walk(ctx, string(kind), func(file string, info minio.ObjectInfo) bool {
-		if name := path.Base(file); file == (File{kind, name}).String() {
+		if name := path.Base(file); file == (File{kind, name}).String() && (kind != Temp || isTempName(name)) {
 			entries = append(entries, Entry{Name: name, Size: info.Size, ModTime: info.LastModified})
 		}
 		return true

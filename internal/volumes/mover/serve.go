@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"davit.dev/davit/internal/store/repo"
 	"davit.dev/davit/internal/volumes/rsync"
 	"davit.dev/davit/internal/volumes/session"
 )
@@ -26,6 +27,9 @@ const (
 	opChange   session.Op[changeRequest, Change]   = "change"
 	opWritten  session.Op[writtenRequest, Change]  = "written"
 	opOpenGate session.Op[string, session.None]    = "open-gate"
+
+	opTryRsync      session.Op[session.None, session.None] = "try-rsync"
+	opTryRepository session.Op[repo.Access, session.None]  = "try-repository"
 
 	opMeasure      session.Op[measureRequest, rsync.Usage] = "measure"
 	opOwners       session.Op[string, rsync.Owners]        = "owners"
@@ -56,6 +60,9 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 		opChange.Handle(findChange),
 		opWritten.Handle(findWritten),
 		opOpenGate.Handle(openGate),
+
+		opTryRsync.Handle(tryRsync),
+		opTryRepository.Handle(tryRepository),
 
 		opMeasure.Handle(measure),
 		opOwners.Handle(glimpseOwners),

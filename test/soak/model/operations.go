@@ -113,6 +113,7 @@ var Operations = []Operation{
 	{"delete", 6, 4, repository, deleteBackups},
 	{"gc", 7, 10, repository, gc},
 	{"check", 2, 2, repository, check},
+	{"doctor", 2, 14, cluster | repository, doctor},
 }
 
 func pick[T any](r *rand.Rand, list []T) T { return list[r.IntN(len(list))] }
@@ -320,4 +321,10 @@ func check(_ *rand.Rand, s State) Command {
 			return MustSucceed
 		},
 	}
+}
+
+// doctor has no effect, so all must be as before it. Other tests' classes come and go, so it names its own.
+func doctor(r *rand.Rand, s State) Command {
+	class := pick(r, []string{"standard", "immediate", "snapshots"})
+	return Command{Args: s.davit("doctor", "-n", s.Namespace, "--storage-classes", class, "--claim-size", "64Mi")}
 }

@@ -174,8 +174,8 @@ func (r Run) CheckCrash() error {
 
 // Title returns the words of the command that come before its names and flags.
 func (c Command) Title() string {
-	if c.Args[0] == "sync" {
-		return "sync"
+	if c.Args[0] == "sync" || c.Args[0] == "doctor" {
+		return c.Args[0]
 	}
 	return strings.Join(c.Args[:2], " ")
 }

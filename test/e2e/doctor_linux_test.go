@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"testing"
+
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/doctor"
+	"davit.dev/davit/test/lab/labtest"
+)
+
+func doctorArgs(c *labtest.Cluster, ns string, classes ...string) []string {
+	args := []string{"doctor", "--context", c.Context, "-n", ns, "--claim-size", "64Mi", "-o", "json"}
+	if len(classes) > 0 {
+		args = append(args, "--storage-classes", strings.Join(classes, ","))
+	}
+	return args
+}
+
+// wantStates checks some lines of the checklist, and that every finding has a remedy.
+func wantStates(r *result, want map[string]doctor.State) *result {
+	r.t.Helper()
+	var got doctor.Report
+	r.decode(&got)
+	states := map[string]doctor.State{}
+	for _, check := range got.Checks {
+		if _, asked := want[check.Name]; asked {
+			states[check.Name] = check.State
+		}
+	}
+	if !maps.Equal(states, want) {
+		r.t.Errorf("want %v, got %v from %v", want, states, r)
+	}
+	for _, f := range got.Findings {
+		if f.Remedy == "" {
+			r.t.Errorf("no remedy for %v", f)
+		}
+	}
+	return r
+}
+
+func classOf(t *testing.T, c *labtest.Cluster, fields string) string {
+	t.Helper()
+	name := labtest.Name(t)
+	c.DeleteLater(t, "storageclass/"+name)
+	c.Apply(t, "", fmt.Sprintf("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s}, %s}", name, fields))
+	return name
+}
+
+func wantNoScratch(t *testing.T, c *labtest.Cluster, ns string) {
+	t.Helper()
+	if left := transientObjects(t, c, ns, "pods,pvc,volumesnapshots,leases"); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+	labtest.Eventually(t, func() error {
+		left := c.Kubectl(t, "get", "pv", `-o=jsonpath={.items[?(@.spec.claimRef.namespace=="`+ns+`")].metadata.name}`) +
+			c.Kubectl(t, "get", "volumesnapshotcontents", `-o=jsonpath={.items[?(@.spec.volumeSnapshotRef.namespace=="`+ns+`")].metadata.name}`)
+		if left != "" {
+			return errors.New("the namespace has the storage " + left)
+		}
+		return nil
+	})
+}
+
+func TestDoctorTriesEachClassAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	c, _ := labtest.Clusters(t)
+	d, ns := newDavit(t).withMovers(), c.Namespace(t, restrictedLevel)
+	driver := c.Kubectl(t, "get", "storageclass", c.Class(t, labtest.SnapshotClass), "-o=jsonpath={.provisioner}")
+	retaining := classOf(t, c, "reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer, provisioner: "+driver)
+	static, absent := classOf(t, c, "provisioner: kubernetes.io/no-provisioner"), classOf(t, c, "provisioner: example.com/absent")
+	plain := c.Class(t, labtest.ImmediateClass)
+
+	wantStates(d.ok(append(doctorArgs(c, ns, retaining, static), "--dry-run")...), map[string]doctor.State{
+		"rights": doctor.Passed, "store": doctor.Planned, "mover": doctor.Planned, "class " + retaining: doctor.Planned, "class " + static: doctor.Skipped,
+	})
+	if events := c.Kubectl(t, "get", "events", "-n", ns, "-o=name"); events != "" {
+		t.Errorf("a dry run has caused %s", events)
+	}
+
+	hanging := func() *process {
+		return d.start(doctorArgs(c, ns, absent)...).until(func() error {
+			if len(transientObjects(t, c, ns, "pvc")) == 0 {
+				return errors.New("there is no scratch claim")
+			}
+			return nil
+		})
+	}
+	hanging().interrupt().wantCode(1)
+	wantNoScratch(t, c, ns)
+	if hanging().kill(); len(transientObjects(t, c, ns, "pods,pvc")) == 0 {
+		t.Error("the kill has left nothing to sweep")
+	}
+
+	tried := d.ok(doctorArgs(c, ns, retaining, static, plain)...).wantQuiet().wantFinding(report.ClassWithoutSnapshots, report.Note)
+	wantStates(tried, map[string]doctor.State{
+		"cluster": doctor.Passed, "rights": doctor.Passed, "store": doctor.Passed, "repository": doctor.Passed, "mover": doctor.Passed,
+		"class " + retaining: doctor.Passed, "class " + plain: doctor.Limited, "class " + static: doctor.Skipped,
+	})
+	wantNoScratch(t, c, ns)
+	if _, err := os.Stat(d.Repo); err == nil {
+		t.Error("the repository's folder was created")
+	}
+}
+
+func TestDoctorServesATeamAndNamesEachFault(t *testing.T) {
+	t.Parallel()
+	c, _ := labtest.Clusters(t)
+	d, ns := newDavit(t).withMovers().withQuickKey(), c.Namespace(t)
+	team, viewer := c.As(t, ns, "team"), c.As(t, ns, "viewer")
+	c.Kubectl(t, "create", "rolebinding", "team", "-n", ns, "--clusterrole=admin", "--serviceaccount="+ns+":team")
+	c.Kubectl(t, "create", "rolebinding", "viewer", "-n", ns, "--clusterrole=view", "--serviceaccount="+ns+":viewer")
+
+	// The role admin lacks the kinds that other tests define.
+	wantStates(d.ok("doctor", "--context", team.Context, "-o", "json", "--allow", "rights-missing").wantQuiet().wantText(`"namespace": "`+ns),
+		map[string]doctor.State{"repository": doctor.Passed, "mover": doctor.Passed, "classes": doctor.Skipped})
+
+	wrong, plain := d.withEnv("DAVIT_PASSWORD=wrong"), c.Class(t, labtest.ImmediateClass)
+	faults := wrong.run(doctorArgs(viewer, ns, plain)...).wantCode(3).
+		wantFinding(report.RightsMissing, report.Gap).wantFinding(report.RepositoryUnusable, report.Gap).wantFinding(report.MoverUnusable, report.Gap)
+	wantStates(faults, map[string]doctor.State{"rights": doctor.Failed, "store": doctor.Passed, "class " + plain: doctor.Skipped})
+	wrong.ok("doctor", "--context", viewer.Context, "--allow", "rights-missing,repository-unusable,mover-unusable").wantText("FAILED", "doctor: Complete")
+
+	d.run(append(doctorArgs(c, ns, plain), "--mover-image", labtest.Busybox)...).wantCode(3).wantFinding(report.MoverUnusable, report.Gap)
+	d.run(doctorArgs(c, ns+"-absent")...).wantCode(2)
+	d.run(doctorArgs(c, ns, "absent")...).wantCode(2)
+	wantNoScratch(t, c, ns)
+}
