@@ -7,6 +7,7 @@ resources:
   - chart/crds/davit.dev_managedresourceclasses.yaml
   - chart/crds/davit.dev_managedresources.yaml
   - chart/crds/davit.dev_migrations.yaml
+  - chart/crds/davit.dev_platforms.yaml
   - chart/crds/davit.dev_relations.yaml
   - chart/crds/davit.dev_resourcesets.yaml
   - chart/crds/davit.dev_restores.yaml

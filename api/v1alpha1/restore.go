@@ -67,11 +67,12 @@ type RestoreSpec struct {
 	ExistingResourcePolicy string `json:"existingResourcePolicy,omitempty"`
 
 	// Activate lets a copy act as its original. A clone keeps that one's hosts or
-	// external addresses, or runs its jobs; Schedules are taken over and run.
+	// external addresses, or runs its jobs; Schedules are taken over and run;
+	// bindings to load balancers are restored.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
-	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules
+	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules;bindings
 	Activate []string `json:"activate,omitempty"`
 
 	// Prune also deletes what the backup's selection matches and the backup lacks.

@@ -13,6 +13,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ManagedResourceClaim{}, &ManagedResourceClaimList{},
 		&ManagedResourceClass{}, &ManagedResourceClassList{},
 		&Migration{}, &MigrationList{},
+		&Platform{}, &PlatformList{},
 		&Relation{}, &RelationList{},
 		&ResourceSet{}, &ResourceSetList{},
 		&Restore{}, &RestoreList{},

@@ -53,7 +53,7 @@ Exit code 3 means that the backup was made but lacks something, which is named.`
 	}
 	flags, spec := command.Flags(), &f.request.Spec
 	f.repo.Add(flags, g.Console)
-	addFilterFlags(g, command, &spec.Filter, &f.files.relations)
+	addFilterFlags(g, command, &spec.Filter, &f.files)
 	addSetFlags(flags, &spec.Sets, &f.files.sets)
 	flags.StringVarP(&f.file, "filename", "f", "", "`file` with a Backup or Schedule resource, and any ResourceSets and Relations for it")
 	addMoverFlags(flags, &spec.Movers)

@@ -57,13 +57,13 @@ The YAML has the values of Secrets, unencrypted.`,
 				if f.volume != "" {
 					return exportVolume(ctx, g, backups[0], &f)
 				}
-				return exportObjects(ctx, g, backups[0], &f, scope.Rules{Filter: request.Filter, Relations: request.Relations})
+				return exportObjects(ctx, g, backups[0], &f, scope.Rules{Filter: request.Filter, Relations: request.Relations, Platforms: request.Platforms})
 			})
 		},
 	}
 	flags := command.Flags()
 	f.repo.Add(flags, g.Console)
-	addFilterFlags(g, command, &f.filter, &f.files.relations)
+	addFilterFlags(g, command, &f.filter, &f.files)
 	flags.StringVar(&f.to, "to", "", "`folder` to write into, or - for YAML on standard output")
 	flags.StringVar(&f.volume, "volume", "", "export the files of this claim, as `NAMESPACE/CLAIM`, and no objects")
 	flags.StringArrayVar(&f.paths, "path", nil, "file, folder or `glob` within the volume; may be repeated (default all)")
@@ -83,7 +83,7 @@ func (f *backupExportFlags) check(format string) (selection.Request, error) {
 		err = report.Refusef("say where the export goes with --to FOLDER, or with --to - for standard output")
 	case f.volume == "" && len(f.paths) > 0:
 		err = report.Refusef("--path chooses files of a volume; name its claim with --volume NAMESPACE/CLAIM")
-	case f.volume != "" && (!reflect.ValueOf(f.filter).IsZero() || len(f.files.relations) > 0):
+	case f.volume != "" && (!reflect.ValueOf(f.filter).IsZero() || len(f.files.relations)+len(f.files.platforms) > 0):
 		err = report.Refusef("the filter flags choose objects, and --volume exports none; give --volume NAMESPACE/CLAIM and --path")
 	case f.volume != "" && f.to == toStdout:
 		err = report.Refusef("a volume's files need a folder; give --to FOLDER")

@@ -60,7 +60,7 @@ func TestFlagsAreLaidOverAFile(t *testing.T) {
 	} {
 		var spec, want v1alpha1.RestoreSpec
 		command := &cobra.Command{}
-		addFilterFlags(&globals{}, command, &spec.Filter, new([]string))
+		addFilterFlags(&globals{}, command, &spec.Filter, new(selectionFiles))
 		addMappingFlags(command.Flags(), &spec.Mappings)
 		addMoverFlags(command.Flags(), &spec.Movers)
 		err := command.ParseFlags(strings.Fields(c.flags))

@@ -57,7 +57,7 @@ func newResourceFile(path string, docs []manifest.Document, kinds ...string) (*r
 		}
 	}
 	if file.main.JSON == nil {
-		return nil, report.Refusef("%s holds no %s; a ResourceSet goes with --resource-set, and a Relation with --relations", path, wanted)
+		return nil, report.Refusef("%s holds no %s; a ResourceSet goes with --resource-set, a Relation with --relations, and a Platform with --platforms", path, wanted)
 	}
 	return file, nil
 }
@@ -92,10 +92,10 @@ func (f *resourceFile) explain(resource metav1.Object, err error) error {
 	return report.Refuse(f.main.Errorf("%s", job.FieldSpelling(resource).Error(err)))
 }
 
-// rules returns the ResourceSets and Relations, and whatever is too malformed to tell.
+// rules returns the ResourceSets, Relations and Platforms, and whatever is too malformed to tell.
 func (f *resourceFile) rules() []manifest.Document {
 	return slices.DeleteFunc(slices.Clone(f.others), func(doc manifest.Document) bool {
-		return !slices.Contains([]string{"ResourceSet", "Relation", ""}, doc.Kind())
+		return !slices.Contains([]string{"ResourceSet", "Relation", "Platform", ""}, doc.Kind())
 	})
 }
 

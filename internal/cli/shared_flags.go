@@ -17,7 +17,7 @@ import (
 
 // This file binds the parts that several kinds of request embed.
 
-func addFilterFlags(g *globals, command *cobra.Command, filter *v1alpha1.Filter, relations *[]string) {
+func addFilterFlags(g *globals, command *cobra.Command, filter *v1alpha1.Filter, files *selectionFiles) {
 	flags := command.Flags()
 	setting.List(&filter.IncludeNamespaces).AddP(flags, "namespace", "n", "short for --include-namespaces")
 	setting.List(&filter.IncludeNamespaces).Add(flags, "include-namespaces", "namespaces to take, as names or globs (default all)")
@@ -35,7 +35,8 @@ func addFilterFlags(g *globals, command *cobra.Command, filter *v1alpha1.Filter,
 		"true, false, or auto: only related ones, unless all namespaces are taken")
 	setting.Joined(&filter.Selector, ",").AddP(flags, "selector", "l", "take objects with these `labels`, such as app=shop")
 	setting.Joined(&filter.OrSelector, " or ").Add(flags, "or-selector", "take objects with any of these `labels`, such as 'app=web or app=db'")
-	flags.StringArrayVar(relations, "relations", nil, "`file` of Relations to follow beside the built-in ones")
+	flags.StringArrayVar(&files.relations, "relations", nil, "`file` of Relations to follow beside the built-in ones")
+	flags.StringArrayVar(&files.platforms, "platforms", nil, "`file` of Platforms, which say what to skip or drop beside the built-in ones")
 	setting.Bool(&filter.AllowEmpty).Add(flags, "allow-empty", "go on if nothing is selected, or a named namespace does not exist")
 	for _, name := range []string{"namespace", "include-namespaces", "exclude-namespaces"} {
 		_ = command.RegisterFlagCompletionFunc(name, g.kube.completeNamespaces)
@@ -49,14 +50,17 @@ func addSetFlags(flags *pflag.FlagSet, sets *v1alpha1.Sets, namesOrFiles *[]stri
 	setting.Bool(&sets.NoDefaultResourceSets).Add(flags, "no-default-resource-sets", "do not add the default sets to those named")
 }
 
-// selectionFiles are the values of --resource-set and --relations.
-type selectionFiles struct{ sets, relations []string }
+// selectionFiles are the values of --resource-set, --relations and --platforms.
+type selectionFiles struct{ sets, relations, platforms []string }
 
 // addTo reads the files into files. Sets that are given by name go there too, and so add to those
 // that the request has or inherits from its Schedule.
 func (s selectionFiles) addTo(files *selection.Request) (err error) {
 	for _, path := range s.relations {
 		err = cmp.Or(err, files.AddRelations(path))
+	}
+	for _, path := range s.platforms {
+		err = cmp.Or(err, files.AddPlatforms(path))
 	}
 	for _, set := range s.sets {
 		err = cmp.Or(err, files.AddSet(set))

@@ -58,7 +58,7 @@ type Env struct {
 
 // Files are what a user's machine adds to a request, and no field can hold.
 type Files struct {
-	// Selection has ResourceSets and Relations, and what there is to say of the selection.
+	// Selection has ResourceSets, Relations and Platforms, and what there is to say of the selection.
 	Selection selection.Request
 	// Patches follow those of a Restore.
 	Patches []rewrite.Patch

@@ -65,13 +65,15 @@ spec:
               activate:
                 description: |-
                   Activate lets a copy act as its original. A clone keeps that one's hosts or
-                  external addresses, or runs its jobs; Schedules are taken over and run.
+                  external addresses, or runs its jobs; Schedules are taken over and run;
+                  bindings to load balancers are restored.
                 items:
                   enum:
                   - hosts
                   - addresses
                   - jobs
                   - schedules
+                  - bindings
                   type: string
                 maxItems: 16
                 type: array

@@ -19,7 +19,7 @@ rules:
     resources: [serviceaccounts]
     verbs: [get, impersonate]
   - apiGroups: [davit.dev]
-    resources: [resourcesets, relations]
+    resources: [resourcesets, relations, platforms]
     verbs: [get, list]
   - apiGroups: [resources.cattle.io]
     resources: [resourcesets]

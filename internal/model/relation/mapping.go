@@ -20,7 +20,7 @@ func (t *Table) MapNamespaces(o *object.Object, mapping map[string]string) (*obj
 	}
 	changes := edits{}
 	for _, p := range ownNamespacePaths(o) {
-		field := p.value(gjson.ParseBytes(o.Raw))
+		field := p.Value(gjson.ParseBytes(o.Raw))
 		if to, ok := mapping[field.Str]; ok {
 			changes.set(field, to)
 		}
@@ -44,11 +44,11 @@ func (t *Table) MapNamespaces(o *object.Object, mapping map[string]string) (*obj
 	return object.Parse(raw)
 }
 
-func ownNamespacePaths(o *object.Object) []path {
+func ownNamespacePaths(o *object.Object) []object.Path {
 	if o.Key.Is(object.Namespace) {
-		return []path{{"metadata", "name"}, {"metadata", "labels", namespaceNameLabel}}
+		return []object.Path{{"metadata", "name"}, {"metadata", "labels", namespaceNameLabel}}
 	}
-	return []path{{"metadata", "namespace"}}
+	return []object.Path{{"metadata", "namespace"}}
 }
 
 // edits are new values for strings in a JSON text, by their offsets.

@@ -133,26 +133,26 @@ func (t *Table) mentions(o *object.Object, fn func(mention)) {
 
 func (r *Rule) mentions(part gjson.Result, fn func(mention)) {
 	for _, c := range r.when {
-		if c.path.value(part).String() != c.value {
+		if c.path.Value(part).String() != c.value {
 			return
 		}
 	}
-	if r.defaultName != "" && r.name.value(part).Str == "" {
+	if r.defaultName != "" && r.name.Value(part).Str == "" {
 		if kind := r.targetKind(part); kind.Kind != "" {
 			fn(mention{rule: r, kind: kind, name: r.defaultName, optional: true})
 		}
 	}
-	r.name.each(part, func(field gjson.Result) {
+	r.name.Each(part, func(field gjson.Result) {
 		namespace, name, ok := r.format.split(field.Str)
 		m := mention{rule: r, kind: r.targetKind(part), name: strings.Clone(name), nameField: field}
 		if !ok || m.kind.Kind == "" {
 			return
 		}
 		if namespace == "" {
-			m.namespaceField = r.namespace.value(part)
+			m.namespaceField = r.namespace.Value(part)
 		}
 		m.namespace = strings.Clone(cmp.Or(namespace, m.namespaceField.Str))
-		m.optional = r.optional || r.optionalIf.value(part).Bool()
+		m.optional = r.optional || r.optionalIf.Value(part).Bool()
 		fn(m)
 	})
 }
@@ -161,11 +161,11 @@ func (r *Rule) targetKind(part gjson.Result) schema.GroupKind {
 	if r.kind == nil {
 		return r.to
 	}
-	group := r.group.value(part).Str
-	if prefix, _, ok := strings.Cut(r.apiVersion.value(part).Str, "/"); ok {
+	group := r.group.Value(part).Str
+	if prefix, _, ok := strings.Cut(r.apiVersion.Value(part).Str, "/"); ok {
 		group = prefix
 	}
-	return schema.GroupKind{Group: strings.Clone(group), Kind: strings.Clone(r.kind.value(part).Str)}
+	return schema.GroupKind{Group: strings.Clone(group), Kind: strings.Clone(r.kind.Value(part).Str)}
 }
 
 // Index finds the targets of references among a set of keys.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,14 +24,14 @@ type Rule struct {
 	// Orders says that the target is created before the referrer.
 	Orders bool
 
-	path             path
+	path             object.Path
 	when             []condition
 	to               schema.GroupKind
 	optional, series bool
 	format           *format
 	defaultName      string
 	// These start where path ends, and are nil if not given.
-	name, namespace, kind, group, apiVersion, optionalIf path
+	name, namespace, kind, group, apiVersion, optionalIf object.Path
 }
 
 // The rules that hold for objects of every kind. Compare Reference.Rule with them.
@@ -47,7 +46,7 @@ var (
 )
 
 type condition struct {
-	path  path
+	path  object.Path
 	value string
 }
 
@@ -55,7 +54,7 @@ type condition struct {
 type compiled struct {
 	from    []schema.GroupKind
 	rules   []*Rule
-	podSpec path
+	podSpec object.Path
 }
 
 func compile(r v1alpha1.Relation) (compiled, error) {
@@ -67,7 +66,7 @@ func compile(r v1alpha1.Relation) (compiled, error) {
 	for _, kind := range r.Spec.From {
 		c.from = append(c.from, p.kind("spec.from", kind))
 	}
-	if c.podSpec = p.path("spec.podSpec", r.Spec.PodSpec); slices.Contains(c.podSpec, eachItem) {
+	if c.podSpec = p.path("spec.podSpec", r.Spec.PodSpec); slices.Contains(c.podSpec, object.EachItem) {
 		p.fail("spec.podSpec", errors.New("it must lead to one pod spec, not through a list"))
 	}
 	for i, reference := range r.Spec.References {
@@ -112,19 +111,16 @@ func (p *parser) fail(field string, err error) {
 	}
 }
 
-func (p *parser) path(field, text string) path {
-	parsed, err := parsePath(text)
+func (p *parser) path(field, text string) object.Path {
+	parsed, err := object.ParsePath(text)
 	p.fail(field, err)
 	return parsed
 }
 
-var kindPattern = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*(\.[a-z0-9.-]+)?$`)
-
 func (p *parser) kind(field, text string) schema.GroupKind {
-	if !kindPattern.MatchString(text) {
-		p.fail(field, fmt.Errorf("%q is not a kind; write it like ServiceAccount or Widget.example.com", text))
-	}
-	return schema.ParseGroupKind(text)
+	kind, err := object.ParseKind(text)
+	p.fail(field, err)
+	return kind
 }
 
 func (p *parser) oneOf(field, value string, allowed ...string) {
@@ -154,7 +150,7 @@ func (p *parser) rule(at string, r v1alpha1.Reference) *Rule {
 	if rule.name == nil {
 		p.fail(at+"name", errors.New("give the path of the target's name"))
 	}
-	if slices.Contains(rule.namespace, eachItem) {
+	if slices.Contains(rule.namespace, object.EachItem) {
 		p.fail(at+"namespace", errors.New("it must lead to one value; move the list into path"))
 	}
 	if r.Series && (r.To == "" || rule.Backward) {

@@ -26,7 +26,7 @@ var builtinFiles embed.FS
 // Table is a set of relations. It is safe for concurrent use.
 type Table struct {
 	trees    map[schema.GroupKind]*tree
-	podSpecs map[schema.GroupKind]path
+	podSpecs map[schema.GroupKind]object.Path
 	backward map[schema.GroupKind][]*Rule
 	series   map[schema.GroupKind]bool
 }
@@ -78,12 +78,12 @@ func mustBeSound(err error) {
 func newTable(relations []v1alpha1.Relation) (*Table, error) {
 	t := &Table{
 		trees:    map[schema.GroupKind]*tree{},
-		podSpecs: map[schema.GroupKind]path{},
+		podSpecs: map[schema.GroupKind]object.Path{},
 		backward: map[schema.GroupKind][]*Rule{},
 		series:   map[schema.GroupKind]bool{},
 	}
 	var podRules []*Rule
-	templates := map[schema.GroupKind][]path{}
+	templates := map[schema.GroupKind][]object.Path{}
 	for _, r := range relations {
 		c, err := compile(r)
 		if err != nil {
@@ -114,7 +114,7 @@ func newTable(relations []v1alpha1.Relation) (*Table, error) {
 	return t, nil
 }
 
-func (t *Table) add(kind schema.GroupKind, at path, rule *Rule) {
+func (t *Table) add(kind schema.GroupKind, at object.Path, rule *Rule) {
 	if t.trees[kind] == nil {
 		t.trees[kind] = &tree{}
 	}

@@ -7,6 +7,8 @@ var (
 	JobHeld       = declare("job-held", Note, "A clone's CronJob or unfinished Job is suspended. Resume it, or restore with `--activate jobs`.")
 	ReleaseHeld   = declare("release-held", Note, "A clone's Helm release is stored as inert as its objects. `helm upgrade` renders the chart anew, and applies whatever a template or a new value spells out.")
 	ScheduleHeld  = declare("schedule-held", Warning, "A Schedule is restored suspended, since it is not known to be in the cluster and namespace that it came from. `--activate schedules` takes it over. It is a note for a clone.")
+	BindingHeld   = declare("binding-held", Warning, "An object that binds something outside the cluster, such as a TargetGroupBinding that you made, is not restored where its original may still be at work. `--activate bindings` restores it. It is a note for a clone.")
+	BindingShared = declare("binding-shared", Warning, "Such an object is restored or migrated, and its original competes with it for as long as that exists.")
 	ScheduleMoved = declare("schedule-taken-over", Note, "A Schedule goes on with the backups that it made in another cluster or namespace, and its retention counts them.")
 	OtherLineage  = declare("other-lineage", Note, "`fromSchedule` passed over newer backups of another cluster, or took another cluster's since this one has none.")
 )

@@ -22,6 +22,10 @@ var (
 	FieldsDropped   = declare("fields-dropped", Gap, "The target's definition of a kind has no place for some fields of a custom resource, which the server drops.")
 	OperatorMissing = declare("operator-missing", Gap, "A pod is left to the custom resource that controls it, and that is neither restored nor in the target.")
 	SnapshotSkipped = declare("snapshot-skipped", Note, "A VolumeSnapshot is not restored, since it refers to the source's storage system.")
+	LeftToPlatform  = declare("left-to-platform", Note, "A field that the source's platform assigned, such as a generated host, is left to the target. "+
+		"It is a warning for a field or an object that you wrote, and that needs a platform which the target lacks.")
+	AssignedShared  = declare("assigned-value-shared", Warning, "A new object keeps a value that its platform assigned, such as a namespace's range of user IDs, and another object of the target has it too. It is a note for a clone.")
+	PlatformIgnored = declare("platform-ignored", Warning, "A Platform in the cluster is faulty, or a Platform names no kind of the cluster's, so its rules are not followed.")
 	ModifierUnused  = declare("modifier-unused", Warning, "A rule in a file of Velero's resource modifiers matches no object, though another does.")
 
 	StoppedByOther     = declare("stopped-by-other", Warning, "Another run of davit has stopped a workload, which stays so until that run is finished or rolled back.")

@@ -1,6 +1,10 @@
 package scope
 
-import "davit.dev/davit/internal/model/object"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"davit.dev/davit/internal/model/object"
+)
 
 // Namespace is what it takes to create a namespace faithfully when its object
 // is not in a backup.
@@ -8,6 +12,14 @@ type Namespace struct {
 	Name        string            `json:"name"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// Object returns the Namespace as far as it is known.
+func (n Namespace) Object() (*object.Object, error) {
+	return object.From(metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: object.Namespace.Kind},
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Labels, Annotations: n.Annotations},
+	})
 }
 
 // Unlisted is a kind of which a selection may lack objects, since they could not be read.

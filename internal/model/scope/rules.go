@@ -21,6 +21,8 @@ type Rules struct {
 	Sets []Set `json:"sets,omitempty"`
 	// Relations are followed in addition to the built-in ones.
 	Relations []v1alpha1.Relation `json:"relations,omitempty"`
+	// Platforms add to the built-in ones.
+	Platforms []v1alpha1.Platform `json:"platforms,omitempty"`
 	// Keys, if not nil, take the place of Filter and Sets: just these objects
 	// are selected, whatever their exclusion labels say, and no related ones.
 	Keys []object.Key `json:"keys,omitzero"`
@@ -67,7 +69,7 @@ func (r Rules) Normalized() Rules {
 	if r.Keys != nil {
 		keys := slices.Clone(r.Keys)
 		slices.SortFunc(keys, object.Key.Compare)
-		return Rules{Keys: slices.Compact(keys), Relations: r.Relations}
+		return Rules{Keys: slices.Compact(keys), Relations: r.Relations, Platforms: r.Platforms}
 	}
 	f := &r.Filter
 	for _, list := range []*[]string{&f.IncludeNamespaces, &f.ExcludeNamespaces, &f.IncludeNames, &f.ExcludeNames} {
@@ -75,16 +77,16 @@ func (r Rules) Normalized() Rules {
 	}
 	f.OrSelector = strings.Join(sortedSet(f.alternatives()), or)
 	r.Sets = sortedByJSON(r.Sets)
-	r.Relations = sortedByJSON(r.Relations)
+	r.Relations, r.Platforms = sortedByJSON(r.Relations), sortedByJSON(r.Platforms)
 	r.Findings = nil
 	return r
 }
 
 // sortedByJSON returns each distinct value once, in the order of their JSON texts.
-func sortedByJSON[T Set | v1alpha1.Relation](values []T) (sorted []T) {
+func sortedByJSON[T Set | v1alpha1.Relation | v1alpha1.Platform](values []T) (sorted []T) {
 	byText := map[string]T{}
 	for _, value := range values {
-		text, _ := json.Marshal(value) // Both types hold only strings, booleans and times.
+		text, _ := json.Marshal(value) // These types hold only strings, booleans and times.
 		byText[string(text)] = value
 	}
 	for _, text := range slices.Sorted(maps.Keys(byText)) {

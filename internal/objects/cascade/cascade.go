@@ -15,6 +15,7 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -70,7 +71,7 @@ func atRisk(s *plan.Step) []object.Resource {
 	}
 	return slices.DeleteFunc(slices.Clone(s.Unlisted), func(r object.Resource) bool {
 		kind := r.GroupKind()
-		return rewrite.IsNeverRestored(kind) || slices.Contains(records, kind) || kind == object.ReplicaSet ||
+		return platform.Builtin().SkipsKind(kind) || slices.Contains(records, kind) || kind == object.ReplicaSet ||
 			controllers[s.Key.GroupKind()].keepsRecords && slices.Contains(obscure, kind)
 	})
 }

@@ -28,10 +28,12 @@ const (
 	Addresses Class = "addresses"
 	Jobs      Class = "jobs"
 	Schedules Class = "schedules"
+	// Bindings are whole objects, which package platform names.
+	Bindings Class = "bindings"
 )
 
 // Classes returns all of them.
-func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules} }
+func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules, Bindings} }
 
 // ClassNames returns the names of all of them.
 func ClassNames() (names []string) {

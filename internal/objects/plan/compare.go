@@ -11,6 +11,7 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
 )
@@ -18,6 +19,7 @@ import (
 // A comparer decides what to do about a desired object, given the live one.
 type comparer struct {
 	method    Method
+	platforms *platform.Table
 	unstopped func(*object.Object) (*object.Object, error)
 }
 
@@ -190,7 +192,7 @@ func (c comparer) compareWhole(s *Step) (*dryRun, error) {
 	if err != nil {
 		return nil, err
 	}
-	want, have, err := rewrite.Against(s.Desired.Object, s.Desired.Managers, live)
+	want, have, err := rewrite.Against(s.Desired.Object, s.Desired.Managers, live, c.platforms)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -20,6 +21,7 @@ import (
 type guard struct {
 	set          *stepSet
 	around       *surroundings
+	platforms    *platform.Table
 	pruneVolumes bool
 }
 
@@ -49,6 +51,7 @@ func (g guard) protect() {
 			s.accept(g.judgeData(s, verdict{cascade: shed}))
 		}
 	}
+	g.spareAliases()
 	doomed := g.set.doomed()
 	slices.SortStableFunc(doomed, func(a, b *Step) int { return guardRound(a.Key) - guardRound(b.Key) })
 	for _, s := range doomed {
@@ -151,10 +154,10 @@ func (g guard) judgeCascade(s *Step) verdict {
 		}
 	}
 	for _, o := range slices.Concat(v.dependents, v.contents) {
-		if other := g.set.byKey[o.Key]; isProtected(o) || other != nil && other.keepsLive() {
+		if isProtected(o) || slices.ContainsFunc(g.stepsOf(o.Key), (*Step).keepsLive) {
 			return holdf("it would take along %s, which must stay", o.Key.Short())
 		}
-		if !o.Terminating && rewrite.NotRestored(o) == "" && !isEphemeralClaim(o) {
+		if !o.Terminating && rewrite.NotRestored(o, g.platforms) == "" && !isEphemeralClaim(o) {
 			v.cascade = append(v.cascade, o.Key)
 		}
 	}
@@ -199,7 +202,7 @@ func (g guard) remainingUser(claim object.Key) (string, error) {
 		return "", pods.err
 	}
 	for _, pod := range pods.objects {
-		if mounts(pod) && !pod.Terminating && rewrite.NotRestored(pod) == "" && !g.endsPod(pod) {
+		if mounts(pod) && !pod.Terminating && rewrite.NotRestored(pod, g.platforms) == "" && !g.endsPod(pod) {
 			return pod.Key.Short(), nil
 		}
 	}
@@ -244,7 +247,7 @@ func (g guard) contents(s *Step) (contents []*object.Object, blocker error) {
 	going := map[object.Key]bool{}
 	for _, other := range g.set.doomed() {
 		if other.Action == report.Delete && !isContainer(other.Key) {
-			going[other.Key] = true
+			going[g.around.originalOf(other.Key)] = true
 			for _, dependent := range g.around.dependents(other.Live) {
 				going[dependent.Key] = true
 			}
@@ -252,7 +255,7 @@ func (g guard) contents(s *Step) (contents []*object.Object, blocker error) {
 	}
 	var others []string
 	for _, o := range contents {
-		if !going[o.Key] && !isIncidental(o) {
+		if !going[o.Key] && !isIncidental(o, g.platforms) {
 			others = append(others, o.Key.Short())
 		}
 	}
@@ -269,9 +272,9 @@ func (g guard) contents(s *Step) (contents []*object.Object, blocker error) {
 	return contents, nil
 }
 
-// isIncidental reports whether an object is nobody's: Kubernetes put it there, or is removing it.
-func isIncidental(o *object.Object) bool {
-	return o.Terminating || rewrite.IsDefaultAccount(o.Key) || rewrite.IsAutomatic(o)
+// isIncidental reports whether an object is nobody's: the platform put it there, or is removing it.
+func isIncidental(o *object.Object, platforms *platform.Table) bool {
+	return o.Terminating || rewrite.IsDefaultAccount(o.Key) || rewrite.IsAutomatic(o, platforms)
 }
 
 // warnOfDependents names the desired objects that refer to one that is deleted.

@@ -72,7 +72,7 @@ func TestAContainerGoesOnlyAfterItsContents(t *testing.T) {
 	s := w.plan(t).Steps[0]
 	for newcomer, stops := range map[string]bool{"ConfigMap b": true, "Secret b " + ownedBy(a): false} {
 		w.live = list(shop, a, newcomer)
-		if err := s.checkContents(w.surroundings(&stepSet{})); errors.Is(err, ErrChanged) != stops {
+		if err := s.checkContents(w.surroundings(&stepSet{}), nil); errors.Is(err, ErrChanged) != stops {
 			t.Errorf("with %s: %v", newcomer, err)
 		}
 	}

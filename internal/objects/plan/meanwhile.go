@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
 )
@@ -54,7 +55,7 @@ func (p *Plan) CheckDeletion(s *Step, current *object.Object) error {
 }
 
 // checkContents returns ErrChanged if a Namespace or a CRD holds something that it did not when its deletion was planned.
-func (s *Step) checkContents(around *surroundings) error {
+func (s *Step) checkContents(around *surroundings, platforms *platform.Table) error {
 	contents, err := around.contentsOf(s.Live)
 	if err != nil {
 		return fmt.Errorf("what it holds cannot all be listed: %w", err)
@@ -64,7 +65,7 @@ func (s *Step) checkContents(around *surroundings) error {
 		planned[o.UID] = true
 	}
 	for _, o := range contents {
-		derived := isIncidental(o) || len(o.Owners) > 0 || rewrite.NotRestored(o) != ""
+		derived := isIncidental(o, platforms) || len(o.Owners) > 0 || rewrite.NotRestored(o, platforms) != ""
 		if !planned[o.UID] && !derived {
 			return fmt.Errorf("someone created %s in it %w", o.Key.Short(), ErrChanged)
 		}
@@ -119,7 +120,7 @@ func (p *Plan) changedSince(s *Step, current *object.Object) (_ []string, err er
 			return nil, err
 		}
 	}
-	planned, now, err := rewrite.Comparable(sides[0], sides[1])
+	planned, now, err := rewrite.Comparable(sides[0], sides[1], p.Platforms)
 	if err != nil {
 		return nil, err
 	}

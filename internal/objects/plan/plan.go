@@ -3,7 +3,7 @@
 // for each. It changes nothing; package apply carries a plan out.
 //
 // Only read.go and server.go talk to the cluster. The rest decides from what they return: steps.go
-// what there is to do, compare.go each write, guard.go what must not be destroyed, and order.go the order.
+// what there is to do, compare.go each write, guard.go and alias.go what must not be destroyed, and order.go the order.
 package plan
 
 import (
@@ -15,6 +15,7 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -128,6 +129,8 @@ type Planner struct {
 	// Catalog is what the cluster serves now.
 	Catalog   *object.Catalog
 	Relations *relation.Table
+	// Platforms should be those in the cluster.
+	Platforms *platform.Table
 	Method    Method
 	// PruneVolumes allows deletions that destroy data by a reclaim policy.
 	PruneVolumes bool
@@ -155,7 +158,7 @@ func (p Planner) Make(ctx context.Context, input Input) (*Plan, error) {
 	set.observe(readLive(ctx, p.Client, set.unread()))
 	cluster.ForEach(p.Client, set.writes, func(s *Step) { p.compare(ctx, s) })
 	set.decideRemovals()
-	guard{set, readSurroundings(ctx, p.Client, set), p.PruneVolumes}.protect()
+	guard{set, readSurroundings(ctx, p.Client, set), p.Platforms, p.PruneVolumes}.protect()
 	set.resolveOwners()
 	webhooks := readWebhooks(ctx, p.Client, set)
 	if ctx.Err() != nil {

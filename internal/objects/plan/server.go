@@ -17,7 +17,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 )
 
-func (p Planner) comparer() comparer { return comparer{p.Method, p.Unstopped} }
+func (p Planner) comparer() comparer { return comparer{p.Method, p.Platforms, p.Unstopped} }
 
 // compare decides one write, with the server's help if that is needed.
 func (p Planner) compare(ctx context.Context, s *Step) {
@@ -134,7 +134,7 @@ func (p *Plan) CheckContents(ctx context.Context, s *Step) error {
 	if !isContainer(s.Key) {
 		return nil
 	}
-	return s.checkContents(survey(ctx, p.Client, p.Catalog, []*Step{s}))
+	return s.checkContents(survey(ctx, p.Client, p.Catalog, []*Step{s}), p.Platforms)
 }
 
 // Reconsider plans a step again against its object as it is now: one that was

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,14 +11,18 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/objects/rewrite"
 )
 
 // surroundings is what was read of all that some deletions could take along, or break.
 type surroundings struct {
-	// objects have only their metadata, and are sorted.
+	// objects have only their metadata, and are sorted. Each is there once, under its original kind.
 	objects []*object.Object
-	owned   map[types.UID][]*object.Object
-	failed  []listing
+	// originals has the key of that for each alias, and aliases the reverse.
+	originals map[object.Key]object.Key
+	aliases   map[object.Key][]object.Key
+	owned     map[types.UID][]*object.Object
+	failed    []listing
 	// unavailable are the API groups whose kinds are not known.
 	unavailable map[schema.GroupVersion]error
 
@@ -43,6 +48,11 @@ func newSurroundings(lists []listing, unavailable map[schema.GroupVersion]error)
 			a.objects = append(a.objects, list.objects...)
 		}
 	}
+	a.originals, a.aliases = rewrite.Aliases(a.objects, nil), map[object.Key][]object.Key{}
+	for alias, original := range a.originals {
+		a.aliases[original] = append(a.aliases[original], alias)
+	}
+	a.objects = slices.DeleteFunc(a.objects, func(o *object.Object) bool { return a.originalOf(o.Key) != o.Key })
 	slices.SortFunc(a.objects, func(a, b *object.Object) int { return a.Key.Compare(b.Key) })
 	for _, o := range a.objects {
 		for _, owner := range o.Owners {
@@ -51,6 +61,8 @@ func newSurroundings(lists []listing, unavailable map[schema.GroupVersion]error)
 	}
 	return a
 }
+
+func (a *surroundings) originalOf(key object.Key) object.Key { return cmp.Or(a.originals[key], key) }
 
 // dependents returns all that the garbage collector may delete after owner.
 func (a *surroundings) dependents(owner *object.Object) []*object.Object {

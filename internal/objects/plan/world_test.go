@@ -97,7 +97,7 @@ func (w world) plan(t *testing.T) *Plan {
 		}
 	}
 	set.decideRemovals()
-	guard{set, w.surroundings(set), w.pruneVolumes}.protect()
+	guard{set, w.surroundings(set), nil, w.pruneVolumes}.protect()
 	set.resolveOwners()
 	webhooks := w.list(object.ValidatingWebhooks.Kind).objects
 	return &Plan{Steps: set.all, byKey: set.byKey, Writes: orderWrites(set, input.Tasks, webhooks), Deletes: orderDeletes(set)}

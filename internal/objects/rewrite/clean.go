@@ -19,21 +19,17 @@ import (
 // A cleaner changes u, the decoded copy of original.
 type cleaner func(original *object.Object, u *unstructured.Unstructured)
 
+// cleaners are the rules that need code. The rest are in package platform.
 var cleaners = map[schema.GroupKind]cleaner{
-	object.ClusterRole:              dropAggregatedRules,
 	object.CustomResourceDefinition: preserveInSchemas,
-	object.DaemonSet:                dropAnnotations("deprecated.daemonset.template.generation"),
-	object.Deployment:               dropAnnotations("deployment.kubernetes.io/revision"),
 	object.Job:                      dropGeneratedSelector,
 	object.ManagedResource:          releaseManaged,
-	object.ManagedResourceClaim:     dropOwnFinalizers,
 	object.MutatingWebhooks:         declareNoSideEffects,
 	object.PersistentVolume:         releaseVolume,
 	object.PersistentVolumeClaim:    unbindClaim,
 	object.Pod:                      unschedulePod,
 	object.Secret:                   dropIssuedToken,
 	object.Service:                  dropAllocatedAddresses,
-	object.ServiceAccount:           dropGeneratedSecrets,
 	object.ValidatingWebhooks:       declareNoSideEffects,
 }
 
@@ -43,7 +39,8 @@ var serverMetadata = []string{
 }
 
 // Clean returns o without status, owners, field managers and whatever else a
-// server or a built-in controller assigned. kubectl apply takes the result.
+// server or a built-in controller assigned, as far as that takes code.
+// platform.Table.Drop does the rest, once the user's patches have seen the object.
 func Clean(o *object.Object) (*object.Object, error) {
 	return o.Edit(func(u *unstructured.Unstructured) error {
 		clean(o, u)
@@ -96,16 +93,6 @@ func dropItems(parent map[string]any, field string, unwanted func(name string) b
 		delete(parent, field)
 	} else {
 		parent[field] = list
-	}
-}
-
-func dropAnnotations(names ...string) cleaner {
-	return func(_ *object.Object, u *unstructured.Unstructured) { deleteAll(annotationsOf(u), names...) }
-}
-
-func dropAggregatedRules(_ *object.Object, u *unstructured.Unstructured) {
-	if u.Object["aggregationRule"] != nil {
-		delete(u.Object, "rules")
 	}
 }
 
@@ -171,15 +158,10 @@ func releaseVolume(o *object.Object, u *unstructured.Unstructured) {
 }
 
 func releaseManaged(o *object.Object, u *unstructured.Unstructured) {
-	dropOwnFinalizers(o, u)
 	// As with a volume, one that is released stays so.
 	if o.Get("status.bindingPhase").Str != string(v1alpha1.Released) {
 		delete(object.Map(u.Object, "spec", "claimRef"), "uid")
 	}
-}
-
-func dropOwnFinalizers(_ *object.Object, u *unstructured.Unstructured) {
-	dropItems(object.Map(u.Object, "metadata"), "finalizers", func(name string) bool { return strings.HasPrefix(name, object.Prefix) })
 }
 
 func unbindClaim(o *object.Object, u *unstructured.Unstructured) {
@@ -198,7 +180,7 @@ func unschedulePod(o *object.Object, u *unstructured.Unstructured) {
 	deleteAll(spec, "nodeName", "priority", "preemptionPolicy", "overhead", "ephemeralContainers")
 	account := o.Get("spec.serviceAccountName").Str
 	isToken := func(volume string) bool {
-		return strings.HasPrefix(volume, "kube-api-access-") || isGeneratedName(volume, account+"-token-")
+		return strings.HasPrefix(volume, "kube-api-access-") || object.IsGeneratedName(volume, account+"-token-")
 	}
 	dropItems(spec, "volumes", isToken)
 	for _, container := range slices.Concat(object.Maps(spec, "initContainers"), object.Maps(spec, "containers")) {
@@ -209,13 +191,6 @@ func unschedulePod(o *object.Object, u *unstructured.Unstructured) {
 	})
 }
 
-// isGeneratedName reports whether name is prefix and five of the characters
-// that Kubernetes generates names from.
-func isGeneratedName(name, prefix string) bool {
-	suffix, ok := strings.CutPrefix(name, prefix)
-	return ok && len(suffix) == 5 && strings.Trim(suffix, "bcdfghjklmnpqrstvwxz2456789") == ""
-}
-
 func dropIssuedToken(o *object.Object, u *unstructured.Unstructured) {
 	if o.Get("type").Str != string(corev1.SecretTypeServiceAccountToken) {
 		return
@@ -223,12 +198,4 @@ func dropIssuedToken(o *object.Object, u *unstructured.Unstructured) {
 	deleteAll(annotationsOf(u), corev1.ServiceAccountUIDKey)
 	deleteAll(object.Map(u.Object, "metadata", "labels"), "kubernetes.io/legacy-token-last-used", "kubernetes.io/legacy-token-invalid-since")
 	deleteAll(object.Map(u.Object, "data"), corev1.ServiceAccountTokenKey, corev1.ServiceAccountRootCAKey, corev1.ServiceAccountNamespaceKey)
-}
-
-func dropGeneratedSecrets(o *object.Object, u *unstructured.Unstructured) {
-	generated := func(name string) bool {
-		return isGeneratedName(name, o.Key.Name+"-token-") || isGeneratedName(name, o.Key.Name+"-dockercfg-")
-	}
-	dropItems(u.Object, "secrets", generated)
-	dropItems(u.Object, "imagePullSecrets", generated)
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 )
 
 // RestoreAnnotationPrefix begins the annotations in which a restore keeps its progress.
@@ -17,17 +18,20 @@ const RestoreAnnotationPrefix = object.Prefix + "restore-"
 
 // Comparable reduces two forms of one object, as servers sent them, to what
 // users decide, so that any difference that remains is a real one. A field
-// that a controller manages in either is left out of both.
-func Comparable(a, b *object.Object) (_, _ *unstructured.Unstructured, err error) {
+// that a controller manages in either is left out of both, and the first
+// gets what platforms have assigned to the second.
+func Comparable(a, b *object.Object, platforms *platform.Table) (_, _ *unstructured.Unstructured, err error) {
 	cleaned, err := Clean(a)
 	if err != nil {
 		return nil, nil, err
 	}
-	return Against(cleaned, a.Managers(), b)
+	return Against(cleaned, a.Managers(), b, platforms)
 }
 
 // Against is Comparable for an object that is clean already, given the field managers that it had.
-func Against(cleaned *object.Object, managers []object.Manager, live *object.Object) (want, have *unstructured.Unstructured, err error) {
+func Against(
+	cleaned *object.Object, managers []object.Manager, live *object.Object, platforms *platform.Table,
+) (want, have *unstructured.Unstructured, err error) {
 	if want, err = cleaned.Unstructured(); err != nil {
 		return nil, nil, err
 	}
@@ -45,6 +49,7 @@ func Against(cleaned *object.Object, managers []object.Manager, live *object.Obj
 			removeFields(fields, have)
 		}
 	}
+	platforms.Adopt(cleaned, live, want.Object, have.Object)
 	dropIncidental(live.Key, want)
 	dropIncidental(live.Key, have)
 	return want, have, nil

@@ -120,7 +120,7 @@ func TestOnlyTheServersOwnRolesAreSkipped(t *testing.T) {
 		"name: view, namespace: shop":                                                              false,
 	} {
 		role := parse(t, "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {labels: {kubernetes.io/bootstrapping: rbac-defaults}, "+metadata+"}}")
-		if reason := rewrite.NotRestored(role); (reason != "") != skipped {
+		if reason := rewrite.NotRestored(role, nil); (reason != "") != skipped {
 			t.Errorf("a role with %s: %q", metadata, reason)
 		}
 	}

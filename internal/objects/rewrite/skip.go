@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,45 +10,19 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 )
 
 const (
 	ofTheCluster = "belongs to the cluster itself"
-	ofTheNodes   = "describes the source cluster's nodes"
-	ofTheStorage = "refers to a snapshot in the source's storage system"
-	ofThePast    = "is a record of the past"
 	madeAgain    = "is made again by Kubernetes"
 )
 
 // VolumeSnapshot is the kind of a user's snapshot of a claim.
 var VolumeSnapshot = schema.GroupKind{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshot"}
 
-// neverRestored gives the reason for each kind that is neither restored nor pruned.
-var neverRestored = map[schema.GroupKind]string{
-	object.Node:                             ofTheNodes,
-	object.Event:                            ofThePast,
-	{Group: "events.k8s.io", Kind: "Event"}: ofThePast,
-	{Kind: "ComponentStatus"}:               ofTheCluster,
-
-	{Group: "certificates.k8s.io", Kind: "CertificateSigningRequest"}: ofThePast,
-	{Group: "certificates.k8s.io", Kind: "PodCertificateRequest"}:     ofThePast,
-	{Group: "coordination.k8s.io", Kind: "LeaseCandidate"}:            ofTheCluster,
-	{Group: "internal.apiserver.k8s.io", Kind: "StorageVersion"}:      ofTheCluster,
-	{Group: "networking.k8s.io", Kind: "IPAddress"}:                   madeAgain,
-	{Group: "networking.k8s.io", Kind: "ServiceCIDR"}:                 ofTheCluster,
-	{Group: "resource.k8s.io", Kind: "ResourceSlice"}:                 ofTheNodes,
-	{Group: "storage.k8s.io", Kind: "CSINode"}:                        ofTheNodes,
-	{Group: "storage.k8s.io", Kind: "CSIStorageCapacity"}:             ofTheNodes,
-	{Group: "storage.k8s.io", Kind: "VolumeAttachment"}:               ofTheNodes,
-	VolumeSnapshot: ofTheStorage,
-	{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotContent"}: ofTheStorage,
-	{Group: "velero.io", Kind: "Backup"}:                              ofThePast,
-	{Group: "velero.io", Kind: "BackupRepository"}:                    ofThePast,
-	{Group: "velero.io", Kind: "ResticRepository"}:                    ofThePast,
-	{Group: "velero.io", Kind: "Restore"}:                             ofThePast,
-}
-
 // skipRules each find some objects that are not restored, of one kind or of any.
+// Those that need no code are in package platform.
 var skipRules = []struct {
 	kind    schema.GroupKind
 	reason  string
@@ -57,20 +30,10 @@ var skipRules = []struct {
 }{
 	{reason: "is left from a run of davit", applies: hasLabel(object.TransientLabel)},
 	{reason: ofTheCluster, applies: isBootstrapPolicy},
-	{reason: ofTheCluster, applies: func(o *object.Object) bool {
-		return o.Key.Group == "flowcontrol.apiserver.k8s.io" && o.Annotation("apf.kubernetes.io/autoupdate-spec") == "true"
-	}},
 	{reason: ofTheCluster, applies: func(o *object.Object) bool { return slices.Contains(clustersOwn, o.Key) }},
-	{object.APIService, madeAgain, hasLabel("kube-aggregator.kubernetes.io/automanaged")},
-	{object.ConfigMap, madeAgain, func(o *object.Object) bool {
-		return o.Key.Name == "kube-root-ca.crt" || o.Key.Name == "openshift-service-ca.crt"
-	}},
 	{object.Endpoints, madeAgain, func(o *object.Object) bool {
 		return o.Labels["endpoints.kubernetes.io/managed-by"] == "endpoint-controller" ||
 			slices.ContainsFunc(o.Managers(), object.Manager.IsController)
-	}},
-	{object.EndpointSlice, madeAgain, func(o *object.Object) bool {
-		return strings.HasSuffix(o.Labels["endpointslice.kubernetes.io/managed-by"], "-controller.k8s.io")
 	}},
 	{object.Job, "has finished, and must not run again", func(o *object.Object) bool {
 		return hasCondition(o, "Complete") || hasCondition(o, "Failed")
@@ -81,16 +44,12 @@ var skipRules = []struct {
 		phase := corev1.PodPhase(o.Get("status.phase").Str)
 		return phase == corev1.PodSucceeded || phase == corev1.PodFailed
 	}},
-	{object.Pod, ofTheNodes, func(o *object.Object) bool { return o.Annotation(corev1.MirrorPodAnnotationKey) != "" }},
-	{object.Secret, ofTheCluster, func(o *object.Object) bool {
-		return o.Get("type").Str == string(corev1.SecretTypeBootstrapToken)
-	}},
 	{object.Secret, "is written by the operator, for its claim", func(o *object.Object) bool {
 		return o.Get("type").Str == v1alpha1.ConnectionSecretType
 	}},
 	{object.Secret, madeAgain, func(o *object.Object) bool {
 		account := o.Annotation(corev1.ServiceAccountNameKey)
-		return account != "" && isGeneratedName(o.Key.Name, account+"-token-")
+		return account != "" && object.IsGeneratedName(o.Key.Name, account+"-token-")
 	}},
 }
 
@@ -119,23 +78,23 @@ var recreatedFrom = map[schema.GroupKind][]schema.GroupKind{
 
 // NotRestored says why an object is neither restored nor pruned, as the rest
 // of a sentence about it, or returns "".
-func NotRestored(o *object.Object) string {
-	if reason, ok := neverRestored[o.Key.GroupKind()]; ok {
-		return reason
-	}
-	for _, rule := range skipRules {
-		if (rule.kind.Empty() || o.Key.Is(rule.kind)) && rule.applies(o) {
-			return rule.reason
-		}
-	}
-	return ""
+func NotRestored(o *object.Object, platforms *platform.Table) string {
+	return skipOf(o, platforms).Reason
 }
 
-// IsNeverRestored reports whether no object of a kind is restored.
-func IsNeverRestored(kind schema.GroupKind) bool { return neverRestored[kind] != "" }
+// IsAutomatic reports whether the platform made an object by itself, so that nobody will miss it.
+func IsAutomatic(o *object.Object, platforms *platform.Table) bool {
+	return skipOf(o, platforms).Automatic
+}
 
-// IsAutomatic reports whether Kubernetes made an object by itself, so that nobody will miss it.
-func IsAutomatic(o *object.Object) bool { return NotRestored(o) == madeAgain }
+func skipOf(o *object.Object, platforms *platform.Table) platform.Skip {
+	for _, rule := range skipRules {
+		if (rule.kind.Empty() || o.Key.Is(rule.kind)) && rule.applies(o) {
+			return platform.Skip{Reason: rule.reason, Automatic: rule.reason == madeAgain}
+		}
+	}
+	return platforms.Skips(o)
+}
 
 // RecreatedBy returns the controller that makes o again by itself, if there is
 // one. Restoring both would double o, or run an operator's bootstrap pod again.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/model/scope"
 	"davit.dev/davit/internal/store/archive"
@@ -27,6 +28,7 @@ func FromBackup(ctx context.Context, r *archive.Reader, rules scope.Rules, optio
 	options.fromBackup, options.knownNamespaces, options.lost = true, r.Manifest.Namespaces, s.lost
 	options.ignoreExclusionLabels = r.Manifest.Selection.Keys != nil
 	rules.Relations = slices.Concat(r.Manifest.Selection.Relations, rules.Relations)
+	rules.Platforms, options.holds = platform.Overlay(r.Manifest.Selection.Platforms, rules.Platforms), r.Manifest.Has
 	result, err := Select(ctx, s, rules, options)
 	switch {
 	case s.storeErr != nil: // whatever the selection made of the objects that it did not get

@@ -9,7 +9,6 @@ import (
 
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/objects/rewrite"
 )
 
 // podTemplate is the one kind of Kubernetes' own that a restore makes and a namespace's admin may not.
@@ -41,7 +40,7 @@ func (s *selector) isDispensable(ctx context.Context, u failure) bool {
 		allowed, err := source.mayCreate(ctx, u.resource, u.Namespace)
 		return err == nil && !allowed
 	}
-	return rewrite.IsNeverRestored(kind)
+	return s.platforms.SkipsKind(kind)
 }
 
 func unexcused(unlisted []failure) []failure {

@@ -76,13 +76,15 @@ func (s *selector) search(ctx context.Context, k *kindRule, namespace string, vi
 }
 
 func (s *selector) explain(k *kindRule, o *object.Object) Explanation {
-	if m := s.members[o.Key]; m != nil {
+	if m := s.members[s.takenAs(o.Key)]; m != nil {
 		return Explanation{Key: o.Key, Member: m, Reason: m.Reason}
 	}
 	verdict, reason := s.judge(k, o)
 	switch {
 	case verdict != barred && s.failedToRead(o.Key):
 		reason = "it could not be read"
+	case strings.HasPrefix(s.rejected[o.Key], sameObjectAs):
+		reason = s.rejected[o.Key]
 	case verdict == passedOver:
 		reason += "; nothing selected brings it along"
 	case verdict == matched:

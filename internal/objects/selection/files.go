@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/scope"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,7 @@ import (
 var (
 	resourceSetKind = v1alpha1.GroupVersion.WithKind("ResourceSet").GroupKind()
 	relationKind    = v1alpha1.GroupVersion.WithKind("Relation").GroupKind()
+	platformKind    = v1alpha1.GroupVersion.WithKind("Platform").GroupKind()
 )
 
 func kindOf(doc manifest.Document) schema.GroupKind {
@@ -53,13 +55,18 @@ func (q *Request) AddSet(nameOrPath string) error {
 }
 
 // AddRelations takes a value of --relations: a file or folder of Relations.
-func (q *Request) AddRelations(path string) error {
+func (q *Request) AddRelations(path string) error { return q.addFile(path, relationKind.Kind) }
+
+// AddPlatforms takes a value of --platforms: a file or folder of Platforms.
+func (q *Request) AddPlatforms(path string) error { return q.addFile(path, platformKind.Kind) }
+
+func (q *Request) addFile(path, kind string) error {
 	docs, err := manifest.ReadPath(path)
 	if err != nil {
 		return report.Refuse(err)
 	}
-	if !slices.ContainsFunc(docs, func(doc manifest.Document) bool { return doc.Kind() == relationKind.Kind }) {
-		return report.Refusef("%s holds no Relation; each starts with apiVersion: %s and kind: Relation", path, v1alpha1.GroupVersion)
+	if !slices.ContainsFunc(docs, func(doc manifest.Document) bool { return doc.Kind() == kind }) {
+		return report.Refusef("%s holds no %s; each starts with apiVersion: %s and kind: %s", path, kind, v1alpha1.GroupVersion, kind)
 	}
 	return q.AddDocuments(docs)
 }
@@ -73,7 +80,7 @@ func (q *Request) AddRancherBackup(doc manifest.Document) (name string, err erro
 	return backup.Name, report.Refuse(err)
 }
 
-// AddDocuments takes Relations, and ResourceSets that may then be named.
+// AddDocuments takes Relations, Platforms, and ResourceSets that may then be named.
 func (q *Request) AddDocuments(docs []manifest.Document) error {
 	_, err := q.addDocuments(docs)
 	return report.Refuse(err)
@@ -92,6 +99,12 @@ func (q *Request) addDocuments(docs []manifest.Document) (sets []*definition, er
 				return nil, err
 			}
 			q.Relations = append(q.Relations, r)
+		case kind == platformKind:
+			p, err := ReadPlatform(doc)
+			if err != nil {
+				return nil, err
+			}
+			q.Platforms = append(q.Platforms, p)
 		case kind == resourceSetKind || kind == rancher.ResourceSetKind:
 			set := readSet(doc)
 			if set.err != nil {
@@ -108,7 +121,7 @@ func (q *Request) addDocuments(docs []manifest.Document) (sets []*definition, er
 				return nil, err
 			}
 		default:
-			return nil, doc.Errorf("%s of apiVersion %q is not a ResourceSet or a Relation of %s, nor Rancher's ResourceSet",
+			return nil, doc.Errorf("%s of apiVersion %q is not a ResourceSet, a Relation or a Platform of %s, nor Rancher's ResourceSet",
 				doc.Kind(), doc.APIVersion(), v1alpha1.GroupVersion)
 		}
 	}
@@ -175,6 +188,21 @@ func ReadRelation(doc manifest.Document) (v1alpha1.Relation, error) {
 		return r, doc.Errorf("%w", err)
 	}
 	return v1alpha1.Relation{ObjectMeta: metav1.ObjectMeta{Name: r.Name}, Spec: r.Spec}, nil
+}
+
+// ReadPlatform is ReadRelation for a Platform.
+func ReadPlatform(doc manifest.Document) (v1alpha1.Platform, error) {
+	var p v1alpha1.Platform
+	if err := decodeOurs(doc, &p); err != nil {
+		return p, err
+	}
+	if p.Name == "" {
+		return p, doc.Errorf("the Platform has no metadata.name")
+	}
+	if err := platform.Validate(p); err != nil {
+		return p, doc.Errorf("%w", err)
+	}
+	return v1alpha1.Platform{ObjectMeta: metav1.ObjectMeta{Name: p.Name}, Spec: p.Spec}, nil
 }
 
 func decodeOurs(doc manifest.Document, into any) error {

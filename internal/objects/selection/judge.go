@@ -96,7 +96,10 @@ func (s *selector) barKey(k *kindRule, key object.Key) string {
 	if k.barred != "" {
 		return k.barred
 	}
-	if key.Is(object.Namespace) {
+	if original := s.takenAs(key); original != key {
+		return sameObjectAs + original.Short()
+	}
+	if s.platforms.OriginalKey(key).Is(object.Namespace) {
 		return s.barNamespace(key.Name)
 	}
 	if key.Namespace == "" {

@@ -27,6 +27,9 @@ func (s *selector) resolveResources() error {
 			resolved = append(resolved, names...)
 		}
 		*list.Entries = sortedSet(resolved)
+		if list.Includes {
+			*list.Entries = s.withOriginals(*list.Entries)
+		}
 	}
 	return nil
 }
@@ -46,7 +49,7 @@ func (s *selector) resolveResource(list scope.List, entry string) ([]string, err
 	}
 	if !slices.ContainsFunc(found, list.AppliesTo) {
 		s.record(report.FilterIdle.Newf("%s: %s has the other scope, so this entry matches nothing", list.Setting, entry))
-	} else if len(found) > 1 {
+	} else if slices.ContainsFunc(found, func(r object.Resource) bool { return s.originalOf(r).Name() != s.originalOf(found[0]).Name() }) {
 		s.record(report.KindAmbiguous.Newf("%s: %q is taken to mean all of %s", list.Setting, entry, strings.Join(names, ", ")).Remedyf("write the group to mean one"))
 	}
 	return names, nil
@@ -94,13 +97,16 @@ func (s *selector) judgeKinds() {
 	for _, r := range s.catalog.Resources() {
 		k := &kindRule{Resource: r, barred: s.rules.Filter.BarKind(r)}
 		for _, selector := range s.setSelectors {
-			if selector.coversKind(r) {
+			if selector.coversKind(r) || s.asksForAlias(selector, r) {
 				k.selectors = append(k.selectors, selector)
 			}
 		}
 		k.named = s.rules.Filter.NamesKind(r) || slices.ContainsFunc(k.selectors, (*setSelector).namesKinds)
 		if s.rules.NamespacesOnly && !r.Namespaced && !k.named {
 			k.barred = cmp.Or(k.barred, beyondRights)
+		}
+		if original := s.originalOf(r); original.Name() != r.Name() && !s.options.fromBackup {
+			k.barred = "taken once, among " + original.Name()
 		}
 		k.passedOver = s.passOverKind(k)
 		s.kinds[r.GroupKind()] = k

@@ -3,6 +3,7 @@ package selection
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/relation"
@@ -118,7 +119,9 @@ func (s *selector) whyMissing(r relation.Reference) string {
 	if !r.Forward || s.members[r.To] != nil || r.Rule == relation.InNamespace {
 		return ""
 	}
-	if why := s.rejected[r.To]; why != "" {
+	if why := s.rejected[r.To]; strings.HasPrefix(why, sameObjectAs) {
+		return ""
+	} else if why != "" {
 		return why
 	}
 	if r.Optional {

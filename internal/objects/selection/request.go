@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/scope"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,13 +16,12 @@ import (
 
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/input/compat/rancher"
-	"davit.dev/davit/internal/input/manifest"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 )
 
-// Request is what a user asked for, before the cluster's ResourceSets and
-// Relations have been looked up. Its Add methods read files; its fields never do.
+// Request is what a user asked for, before the cluster's ResourceSets, Relations
+// and Platforms have been looked up. Its Add methods read files; its fields never do.
 type Request struct {
 	Filter scope.Filter
 	// SetNames name resource sets in the cluster, or in the files that were added.
@@ -29,6 +29,7 @@ type Request struct {
 	// NoDefaultSets keeps the default sets from joining those that are named.
 	NoDefaultSets bool
 	Relations     []v1alpha1.Relation
+	Platforms     []v1alpha1.Platform
 	// NamespacesOnly is as in Rules.
 	NamespacesOnly bool
 	// NamespaceDefaulted says that Filter's one namespace is a resource's own, and not its author's choice.
@@ -51,6 +52,11 @@ func (q Request) Resolve(ctx context.Context, library Source) (scope.Rules, erro
 	rules := scope.Rules{Filter: q.Filter, Relations: slices.Clone(q.Relations), NamespacesOnly: q.NamespacesOnly, Findings: slices.Clone(q.findings)}
 	relations, findings, err := ClusterRelations(ctx, library)
 	rules.Relations, rules.Findings = append(rules.Relations, relations...), append(rules.Findings, findings...)
+	if err != nil {
+		return rules, err
+	}
+	platforms, findings, err := ClusterPlatforms(ctx, library)
+	rules.Platforms, rules.Findings = platform.Overlay(platforms, q.Platforms), append(rules.Findings, findings...)
 	if err != nil || !q.NamesSets() {
 		return rules, err
 	}
@@ -80,43 +86,6 @@ func (q Request) Resolve(ctx context.Context, library Source) (scope.Rules, erro
 
 func addFindings(rules *scope.Rules, findings ...report.Finding) {
 	rules.Findings = append(rules.Findings, findings...)
-}
-
-// documentOf lets an object from the cluster go through the same reader as a file.
-func documentOf(o *object.Object) (manifest.Document, error) {
-	docs, err := manifest.Parse(o.Key.Short()+" in the cluster", o.Raw)
-	if err != nil {
-		return manifest.Document{}, err
-	}
-	return docs[0], nil
-}
-
-// ClusterRelations reads the Relations that users have put into a cluster.
-func ClusterRelations(ctx context.Context, library Source) (relations []v1alpha1.Relation, findings report.Findings, err error) {
-	resource, installed := library.Catalog().Lookup(relationKind)
-	if !installed {
-		return nil, nil, nil
-	}
-	err = library.List(ctx, resource, Query{}, func(o *object.Object) error {
-		doc, err := documentOf(o)
-		if err != nil {
-			return err
-		}
-		// One faulty Relation must not stop everybody's backups.
-		if relation, err := ReadRelation(doc); err != nil {
-			findings = append(findings, report.RelationIgnored.On(o.Key, "%v; it is not followed", err))
-		} else {
-			relations = append(relations, relation)
-		}
-		return nil
-	})
-	if apierrors.IsForbidden(err) {
-		findings = append(findings, report.BeyondRights.Newf("you may not list the cluster's Relations, so they are not followed").
-			Remedyf("pass any that matter with --relations"))
-	} else if err != nil {
-		return nil, nil, fmt.Errorf("list the cluster's Relations: %w", err)
-	}
-	return relations, findings, nil
 }
 
 // setResolver finds the sets that a request names, and theirs in turn. Where

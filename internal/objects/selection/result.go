@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 )
@@ -142,6 +143,9 @@ func (s *selector) mayCover(key object.Key) bool {
 
 // Table returns the relations that were followed: the built-in ones and the rules'.
 func (r *Result) Table() *relation.Table { return r.selector.table }
+
+// Platforms returns the built-in ones and the rules'.
+func (r *Result) Platforms() *platform.Table { return r.selector.platforms }
 
 // Edge is a reference from one member to another that selection follows, in either direction.
 type Edge struct{ From, To object.Key }

@@ -13,9 +13,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 )
@@ -41,6 +43,8 @@ type Options struct {
 
 	// The rest is FromBackup's.
 	fromBackup bool
+	// holds reports whether the backup has an object.
+	holds func(object.Key) bool
 	// lost is called after all has been read, and returns gaps for what the source
 	// holds but could not give. Those that the rules may cover are the result's.
 	lost func() report.Findings
@@ -93,6 +97,7 @@ type selector struct {
 
 	// The rules, ready to match; read-only once objects are being read.
 	table           *relation.Table
+	platforms       *platform.Table
 	kinds           map[schema.GroupKind]*kindRule
 	labelSelectors  []labels.Selector
 	setSelectors    []*setSelector
@@ -109,6 +114,8 @@ type selector struct {
 
 	mu      sync.Mutex // guards the rest
 	members map[object.Key]*Member
+	// builtIn are the members of Kubernetes' own kinds.
+	builtIn map[types.UID]*Member
 	// fresh are the members whose relations have not been followed yet.
 	fresh []*Member
 	// referrers has, by target, the objects that would come along with it.
@@ -132,7 +139,7 @@ func newSelector(source Source, rules scope.Rules, options Options) (*selector, 
 		listed: map[schema.GroupKind]bool{}, tried: map[attempt]bool{}, members: map[object.Key]*Member{},
 		referrers: map[object.Key][]referrer{}, series: map[object.Key][]object.Key{},
 		rejected: map[object.Key]string{}, unlisted: map[scope.Unlisted]failure{},
-		releases: map[relation.Release]bool{}, findings: slices.Clone(rules.Findings),
+		releases: map[relation.Release]bool{}, builtIn: map[types.UID]*Member{}, findings: slices.Clone(rules.Findings),
 	}
 	f := &s.rules.Filter
 	err := f.Validate()
@@ -145,6 +152,9 @@ func newSelector(source Source, rules scope.Rules, options Options) (*selector, 
 	if s.table, err = relation.New(s.rules.Relations); err != nil {
 		return nil, err
 	}
+	if s.platforms, err = platform.New(s.rules.Platforms); err != nil {
+		return nil, err
+	}
 	for _, set := range s.rules.Sets {
 		selectors, err := compileSet(set, s.catalog)
 		if err != nil {
@@ -152,7 +162,7 @@ func newSelector(source Source, rules scope.Rules, options Options) (*selector, 
 		}
 		s.setSelectors = append(s.setSelectors, selectors...)
 	}
-	s.warnOfMisspeltRelations()
+	s.warnOfMisspeltKinds()
 	if err := s.resolveResources(); err != nil {
 		return nil, err
 	}
@@ -203,7 +213,7 @@ func (s *selector) findMatches(ctx context.Context) error {
 			}
 		}
 	}
-	if err := s.list(ctx, listable); err != nil {
+	if err := s.listOriginalsFirst(ctx, listable); err != nil {
 		return err
 	}
 	return s.fetch(ctx, named)
@@ -240,15 +250,24 @@ func (s *selector) consider(k *kindRule, o *object.Object) error {
 }
 
 func (s *selector) admit(o *object.Object, m *Member) error {
+	if s.isAliasOfMember(o) {
+		return nil
+	}
 	m.references = slices.DeleteFunc(s.table.References(o, s.catalog), func(r relation.Reference) bool {
 		return !r.Forward && !r.Backward || r.Rule == relation.DefinedBy && cluster.IsBuiltInGroup(o.Key.Group)
 	})
 	m.references = slices.Concat(m.references, s.installedBy(o), relation.EphemeralClaims(o))
+	for i, r := range m.references {
+		m.references[i].To = s.takenAs(r.To)
+	}
 	s.mu.Lock()
 	again := s.members[m.Key] != nil
 	if !again {
 		s.members[m.Key] = m
 		s.fresh = append(s.fresh, m)
+		if o.UID != "" && cluster.IsBuiltInGroup(o.Key.Group) {
+			s.builtIn[o.UID] = m
+		}
 	}
 	s.mu.Unlock()
 	if again || s.options.Emit == nil {

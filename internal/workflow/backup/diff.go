@@ -11,7 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -59,7 +61,10 @@ func Diff(ctx context.Context, before, after *archive.Reader) (*Difference, erro
 	if !slices.Equal(first, second) {
 		d.Record(report.DiffUnlike.Newf("the two backups were selected by different rules, so an object that one lacks may still have existed"))
 	}
-	err := d.compareObjects(ctx, sideOf(before), sideOf(after))
+	platforms, err := platformsOf(before.Manifest, after.Manifest.Selection.Platforms)
+	if err == nil {
+		err = d.compareObjects(ctx, sideOf(before, platforms), sideOf(after, platforms))
+	}
 	if err == nil {
 		err = d.compareVolumes(ctx, before, after)
 	}
@@ -81,11 +86,18 @@ type side struct {
 	keys     []object.Key
 	unlisted []scope.Unlisted
 	// gap says why keys may lack objects of any kind.
-	gap string
+	gap       string
+	platforms *platform.Table
 }
 
-func sideOf(b *archive.Reader) side {
-	return side{objects: b, name: b.Info.Name, keys: b.Keys(), unlisted: b.Manifest.Unlisted, gap: b.Salvaged}
+// platformsOf returns a backup's, with later ones laid over them.
+func platformsOf(m *archive.Manifest, later []v1alpha1.Platform) (*platform.Table, error) {
+	platforms, err := platform.New(platform.Overlay(m.Selection.Platforms, later))
+	return platforms.In(platform.Target{Served: object.NewCatalog(m.Resources), Home: true}), err
+}
+
+func sideOf(b *archive.Reader, platforms *platform.Table) side {
+	return side{objects: b, name: b.Info.Name, keys: b.Keys(), unlisted: b.Manifest.Unlisted, gap: b.Salvaged, platforms: platforms}
 }
 
 func (s side) has(key object.Key) bool {
@@ -120,11 +132,13 @@ func (d *Difference) compareObjects(ctx context.Context, before, after side) err
 			d.Record(report.BackupDamaged.Newf("%s", gap))
 		}
 	}
-	keys := slices.Concat(before.keys, after.keys)
-	slices.SortFunc(keys, object.Key.Compare)
+	keys, err := distinctKeys(ctx, before, after)
+	if err != nil {
+		return err
+	}
 	var differing []object.Key
 	unknown := 0
-	for _, key := range slices.Compact(keys) {
+	for _, key := range keys {
 		was, beforeErr := before.ContentID(ctx, key)
 		is, afterErr := after.ContentID(ctx, key)
 		switch {
@@ -192,7 +206,7 @@ func (d *Difference) compare(before, after side, was, is *object.Object) (report
 	case is == nil:
 		item.Action, item.Reason = report.Delete, "only in "+before.name
 	default:
-		change, err := changeOf(before.name, after.name, was, is)
+		change, err := changeOf(before, after, was, is)
 		if err != nil {
 			return item, err
 		}
@@ -213,11 +227,11 @@ func (s side) incidental(o *object.Object) string {
 	if owner, ok := rewrite.RecreatedBy(o); ok && s.has(owner) {
 		return "is made by " + owner.Short()
 	}
-	return rewrite.NotRestored(o)
+	return rewrite.NotRestored(o, s.platforms)
 }
 
-func changeOf(beforeName, afterName string, was, is *object.Object) (Change, error) {
-	a, b, err := rewrite.Comparable(was, is)
+func changeOf(before, after side, was, is *object.Object) (Change, error) {
+	a, b, err := rewrite.Comparable(was, is, after.platforms)
 	if err != nil {
 		return Change{}, err
 	}
@@ -230,7 +244,7 @@ func changeOf(beforeName, afterName string, was, is *object.Object) (Change, err
 	}
 	change := Change{Key: was.Key, Fields: object.ChangedFields(a, b)}
 	if len(change.Fields) > 0 {
-		change.Diff, err = object.TextDiff(beforeName, afterName, reduced[0], reduced[1])
+		change.Diff, err = object.TextDiff(before.name, after.name, reduced[0], reduced[1])
 	}
 	return change, err
 }

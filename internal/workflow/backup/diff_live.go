@@ -23,7 +23,7 @@ func DiffLive(ctx context.Context, before *archive.Reader, client *cluster.Clien
 	d := newDifference(before.Info.Name, "the cluster")
 	after, err := d.readLive(ctx, before, client)
 	if err == nil {
-		err = d.compareObjects(ctx, sideOf(before), after)
+		err = d.compareObjects(ctx, sideOf(before, after.platforms), after)
 	}
 	d.Finish(err)
 	return d, err
@@ -35,6 +35,14 @@ func (d *Difference) readLive(ctx context.Context, before *archive.Reader, clien
 		return side{}, err
 	}
 	m := before.Manifest
+	current, findings, err := selection.ClusterPlatforms(ctx, source)
+	if d.Record(findings.With(report.PlatformIgnored)...); err != nil {
+		return side{}, err
+	}
+	platforms, err := platformsOf(m, current)
+	if err != nil {
+		return side{}, err
+	}
 	if m.ImportedFrom == "" && !identity.Same(m.Source) {
 		d.Record(report.DiffUnlike.Newf("backup %q was taken from another cluster, at %s", before.Info.Name, m.Source.Server).
 			Remedyf("check --context"))
@@ -55,7 +63,7 @@ func (d *Difference) readLive(ctx context.Context, before *archive.Reader, clien
 	if err != nil {
 		return side{}, err
 	}
-	after := side{objects: live, name: d.Against, keys: selected.Keys(), unlisted: selected.Unlisted}
+	after := side{objects: live, name: d.Against, keys: selected.Keys(), unlisted: selected.Unlisted, platforms: platforms}
 	// An object that no longer matches, as after losing a label, has changed and is not gone.
 	missing := slices.DeleteFunc(before.Keys(), func(key object.Key) bool { return after.has(key) || after.mayLack(key) })
 	d.Record(unread(selected)...)
@@ -100,10 +108,13 @@ func (l *liveObjects) ContentID(_ context.Context, key object.Key) (repo.ID, err
 	return id, nil
 }
 
+// Objects passes over those that the backup has just so.
 func (l *liveObjects) Objects(_ context.Context, keys []object.Key, visit func(object.Key, *object.Object, error) error) error {
 	for _, key := range keys {
-		if err := visit(key, l.changed[key], nil); err != nil {
-			return err
+		if o := l.changed[key]; o != nil {
+			if err := visit(key, o, nil); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

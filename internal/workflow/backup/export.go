@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/scope"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,9 +47,10 @@ func Export(ctx context.Context, from *archive.Reader, options ExportOptions) (*
 }
 
 type export struct {
-	from    *archive.Reader
-	options ExportOptions
-	report  *report.Report
+	from      *archive.Reader
+	options   ExportOptions
+	report    *report.Report
+	platforms *platform.Table
 
 	mu      sync.Mutex
 	objects map[object.Key]exported
@@ -60,7 +62,10 @@ type exported struct {
 	recreatedBy object.Key
 }
 
-func (x *export) run(ctx context.Context) error {
+func (x *export) run(ctx context.Context) (err error) {
+	if x.platforms, err = platform.New(platform.Overlay(x.from.Manifest.Selection.Platforms, x.options.Rules.Platforms)); err != nil {
+		return report.Refuse(err)
+	}
 	selected, err := selection.FromBackup(ctx, x.from, x.options.Rules, selection.Options{AllowEmpty: x.options.AllowEmpty, Emit: x.note})
 	if err != nil {
 		return err
@@ -114,7 +119,7 @@ func showGaps(from *archive.Reader, rep *report.Report, touches func(report.Find
 }
 
 func (x *export) note(o *object.Object) error {
-	e := exported{notRestored: rewrite.NotRestored(o)}
+	e := exported{notRestored: rewrite.NotRestored(o, x.platforms)}
 	e.recreatedBy, _ = rewrite.RecreatedBy(o)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -195,10 +200,13 @@ func (x *export) render(ctx context.Context, keys []object.Key) (map[object.Key]
 	return texts, err
 }
 
-func (x *export) manifestOf(o *object.Object) ([]byte, error) {
-	o, err := quiesce.Original(o)
+func (x *export) manifestOf(stored *object.Object) ([]byte, error) {
+	o, err := quiesce.Original(stored)
 	if err == nil {
 		o, err = rewrite.Clean(o)
+	}
+	if err == nil {
+		o, _, err = x.platforms.Drop(stored, o, o)
 	}
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
 	"davit.dev/davit/internal/volumes/usage"
@@ -37,7 +38,7 @@ func (p *podVolumes) note(o *object.Object) {
 	}
 	pod := usage.Of(o)
 	// A Deployment's old ReplicaSets tell of the past.
-	if pod == nil || rewrite.NotRestored(o) != "" || o.Key.Is(object.ReplicaSet) && pod.Owner.Is(object.Deployment) {
+	if pod == nil || rewrite.NotRestored(o, platform.Builtin()) != "" || o.Key.Is(object.ReplicaSet) && pod.Owner.Is(object.Deployment) {
 		return
 	}
 	found := runner{

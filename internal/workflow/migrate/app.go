@@ -15,6 +15,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/model/scope"
 	"davit.dev/davit/internal/objects/inventory"
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -80,7 +81,7 @@ func (a *app) add(o *object.Object) {
 	case isClaim && o.Controller() != nil && o.Controller().Kind == object.Pod.Kind:
 		a.ephemeral = append(a.ephemeral, o.Key)
 	case isClaim:
-		if rewrite.NotRestored(o) == "" {
+		if rewrite.NotRestored(o, a.selected.Platforms()) == "" {
 			a.claims = append(a.claims, o)
 		}
 	default:
@@ -88,7 +89,7 @@ func (a *app) add(o *object.Object) {
 		if o.Controller() != nil {
 			return
 		}
-		if template := usage.OfKinds(o, a.selected.Table()); template != nil && rewrite.NotRestored(o) == "" {
+		if template := usage.OfKinds(o, a.selected.Table()); template != nil && rewrite.NotRestored(o, a.selected.Platforms()) == "" {
 			a.templates[o.Key] = template
 		}
 	}
@@ -125,23 +126,28 @@ func movesInPlace(occupied sets.Set[string], mappings rewrite.Mappings) (bool, e
 	return inPlace, nil
 }
 
-func (a *app) forCopier(rt route) copier.App {
-	mappings, namespaces := rt.mappings(), map[string]*corev1.Namespace{}
-	add := func(source string, labels, annotations map[string]string) {
-		name := mappings.Key(object.NamespaceKey(source)).Name
-		namespaces[name] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels, Annotations: annotations}}
-	}
+func (a *app) forCopier(rt route) (copier.App, error) {
+	var sources []scope.Namespace
 	for _, o := range a.claims {
-		add(o.Key.Namespace, nil, nil)
+		sources = append(sources, scope.Namespace{Name: o.Key.Namespace})
 	}
-	for _, namespace := range a.selected.Namespaces {
-		add(namespace.Name, namespace.Labels, namespace.Annotations)
+	mappings, namespaces := rt.mappings(), map[string]*corev1.Namespace{}
+	for _, source := range append(sources, a.selected.Namespaces...) {
+		o, err := source.Object()
+		if err == nil {
+			o, _, err = a.selected.Platforms().Drop(o, o, o)
+		}
+		if err != nil {
+			return copier.App{}, err
+		}
+		name := mappings.Key(o.Key).Name
+		namespaces[name] = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: o.Labels, Annotations: o.Annotations()}}
 	}
 	return copier.App{
 		Claims: a.claims, Choices: rt.spec.Claims, Namespaces: namespaces, Mappings: mappings,
-		Relations: a.selected.Table(), InPlace: a.inPlace,
+		Relations: a.selected.Table(), Platforms: a.selected.Platforms(), InPlace: a.inPlace,
 		Templates: slices.SortedFunc(maps.Values(a.templates), func(a, b *usage.Consumer) int { return a.Key.Compare(b.Key) }),
-	}
+	}, nil
 }
 
 // requireCovered fails if the app has gained, since before, a claim that was not copied or a workload that was not stopped.

@@ -30,7 +30,7 @@ func planArrival(ctx context.Context, r *run, a *app, validate bool) (_ *arrival
 	}
 	source := restore.Source{
 		Objects: a.objects, Cluster: r.Source.Identity, Catalog: r.Source.Catalog,
-		Relations: a.selected.Table(), Namespaces: a.selected.Namespaces,
+		Relations: a.selected.Table(), Platforms: a.selected.Rules.Platforms, Namespaces: a.selected.Namespaces,
 	}
 	// What an earlier cutover made is out of date once the source has run again.
 	ours := map[object.Key]bool{}

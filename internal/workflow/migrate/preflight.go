@@ -52,7 +52,11 @@ func planMove(ctx context.Context, r *run) (p movePlan, err error) {
 	job := copier.Job{
 		Migration: r.name, Pair: r.Pair, Config: r.config, Overwrite: r.request.Overwrite, Store: r.store, Report: r.report.Report,
 	}
-	if p.copier, err = copier.Plan(ctx, job, p.app.forCopier(r.route)); err != nil {
+	toCopy, err := p.app.forCopier(r.route)
+	if err != nil {
+		return p, err
+	}
+	if p.copier, err = copier.Plan(ctx, job, toCopy); err != nil {
 		return p, err
 	}
 	if p.stop, err = planStop(ctx, r, p.app, p.copier.Volumes()); err != nil {

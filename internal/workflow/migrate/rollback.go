@@ -137,7 +137,7 @@ func shutDown(ctx context.Context, r *run) (report.Findings, error) {
 	return slices.Concat(describeInFlight(pending, at.Name()), checkOperatedPods(ctx, at, rec.Created)), nil
 }
 
-// stopDestination deletes no data, and no object but the pods that nothing else could stop.
+// stopDestination deletes no data, and no object but the pods and bindings that nothing else could stop.
 func stopDestination(ctx context.Context, r *run) error {
 	rec, at := r.store.Record(), r.Destination
 	running, err := r.workloads().started(ctx)
@@ -154,6 +154,9 @@ func stopDestination(ctx context.Context, r *run) error {
 		return swapVolumes(ctx, r, swap.Back)
 	}
 	if err := handBack(ctx, r.route, rec.Handovers); err != nil {
+		return err
+	}
+	if err := unbind(ctx, r); err != nil {
 		return err
 	}
 	bare := slices.DeleteFunc(slices.Clone(rec.Created), func(key object.Key) bool { return !key.Is(object.Pod) })

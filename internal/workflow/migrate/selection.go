@@ -24,7 +24,7 @@ func rulesOf(ctx context.Context, env workflow.Env, request *v1alpha1.Migration,
 	spec := request.Spec
 	selected := env.Selection(workflow.MappedFilter(spec.Filter, spec.Mappings), spec.Sets, request.Namespace)
 	bounded := workflow.NamesNamespaces(v1alpha1.Filter(selected.Filter)) || selected.NamesSets()
-	if scope.Filter(spec.Filter).IsZero() && !selected.NamesSets() && len(selected.Relations) == 0 && (recorded || !bounded) {
+	if scope.Filter(spec.Filter).IsZero() && !selected.NamesSets() && len(selected.Relations)+len(selected.Platforms) == 0 && (recorded || !bounded) {
 		return nil, nil
 	}
 	if !bounded {

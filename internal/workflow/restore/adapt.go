@@ -7,12 +7,15 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/inert"
 	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/objects/selection"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/workflow/restore/adopt"
 	"davit.dev/davit/internal/workflow/restore/claims"
@@ -47,6 +50,17 @@ func (p planner) readRoute(ctx context.Context, identity cluster.Identity) draft
 	return route
 }
 
+// readPlatforms lays the target's over those of the source, and the user's files over both.
+func (p planner) readPlatforms(ctx context.Context) (*platform.Table, error) {
+	env := p.order.env
+	inTarget, findings, err := selection.ClusterPlatforms(ctx, selection.InCluster(env.LibraryClient(), p.target.Served))
+	if p.report.Record(findings...); err != nil {
+		return nil, err
+	}
+	platforms, err := platform.New(platform.Overlay(p.source.Platforms, inTarget, env.Files.Selection.Platforms))
+	return platforms, report.Refuse(err)
+}
+
 // makeDraft does all that needs no lease, and takes over the backup's gaps.
 func (p planner) makeDraft(ctx context.Context, identity cluster.Identity) (*draft.Draft, error) {
 	input := draft.Input{
@@ -59,7 +73,13 @@ func (p planner) makeDraft(ctx context.Context, identity cluster.Identity) (*dra
 			input.Unselected = append(input.Unselected, from)
 		}
 	}
-	d, findings, err := draft.Make(p.readRoute(ctx, identity), input)
+	route := p.readRoute(ctx, identity)
+	platforms, err := p.readPlatforms(ctx)
+	if err != nil {
+		return nil, err
+	}
+	route.Platforms = platforms.In(platform.Target{Served: p.target.Served, Arriving: p.source.Objects, Home: route.SameCluster})
+	d, findings, err := draft.Make(route, input)
 	if p.report.Record(findings...); err != nil {
 		return nil, err
 	}
@@ -90,6 +110,7 @@ func (p planner) adapt(ctx context.Context, d *draft.Draft, identity cluster.Ide
 	if err := p.holdCopies(ctx, d, identity); err != nil {
 		return a, err
 	}
+	d.NameSharers(func(kind schema.GroupKind) []*object.Object { return p.target.List(ctx, kind) })
 	var findings report.Findings
 	if p.source.backup != nil {
 		finder := startup.Finder{Draft: d, Backup: p.backup(), Undoes: p.undoes(), Timeout: p.order.timeout(), View: startup.ViewOf(ctx, p.target)}
@@ -121,12 +142,14 @@ func (p planner) adapt(ctx context.Context, d *draft.Draft, identity cluster.Ide
 func (p planner) holdCopies(ctx context.Context, d *draft.Draft, identity cluster.Identity) error {
 	activate, _ := inert.ParseClasses(p.order.spec.Activate) // Check has seen them.
 	rules := copies.Rules{
-		Cloned: d.Mappings.Cloned, Move: d.Move, Activate: activate, Now: time.Now(),
+		Cloned: d.Mappings.Cloned, Move: d.Move, Activate: activate, Platforms: d.Platforms, Now: time.Now(),
 		SourceID: string(p.source.Cluster.UID), TargetAlias: cmp.Or(archive.ClusterAlias(string(identity.UID)), p.order.env.ClusterAlias),
 	}
 	if p.source.backup != nil {
 		rules.SourceID = cmp.Or(rules.SourceID, p.source.backup.Info.ClusterID)
 	}
+	bindings := rules.Bindings(d.Items)
+	p.report.Record(rules.HoldBindings(bindings, p.target.Read(ctx, draft.Keys(bindings)))...)
 	found, records := rules.Find(d.Items), rules.Records(d.Items)
 	live := p.target.Read(ctx, draft.Keys(slices.Concat(found, records)))
 	findings, err := rules.Hold(found, live)

@@ -36,7 +36,7 @@ func restoreBackup(ctx context.Context, env workflow.Env, request *v1alpha1.Rest
 		request.Status.UndoBackup = cmp.Or(request.Status.UndoBackup, name)
 		return env.SaveStatus(ctx)
 	}
-	source, err := readBackup(ctx, o, stored, scope.Rules{Filter: selected.Filter, Relations: selected.Relations}, rep)
+	source, err := readBackup(ctx, o, stored, scope.Rules{Filter: selected.Filter, Relations: selected.Relations, Platforms: selected.Platforms}, rep)
 	if err != nil {
 		return err
 	}
@@ -75,6 +75,7 @@ func readBackup(ctx context.Context, o order, stored *archive.Reader, rules scop
 		return Source{}, err
 	}
 	rep.Record(selected.Findings...)
+	source.Platforms = selected.Rules.Platforms
 	source.Relations, source.gaps = selected.Table(), gapsWithin(ctx, stored, selected, !o.skipsData())
 	return source, nil
 }

@@ -154,7 +154,7 @@ func (p planner) makePlan(ctx context.Context, a adapted, removals []plan.Remova
 		input.Tasks = append(input.Tasks, g.Task(filler.Fill))
 	}
 	made, err := p.planSparingDependents(ctx, input, plan.Planner{
-		Client: p.target.Client, Catalog: p.target.Served, Relations: p.source.Relations,
+		Client: p.target.Client, Catalog: p.target.Served, Relations: p.source.Relations, Platforms: a.draft.Platforms,
 		PruneVolumes: p.order.spec.PruneVolumes, Unstopped: quiesce.Original,
 	})
 	if err == nil {

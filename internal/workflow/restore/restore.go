@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/relation"
@@ -39,6 +40,8 @@ type Source struct {
 	Cluster   cluster.Identity
 	Catalog   *object.Catalog
 	Relations *relation.Table
+	// Platforms are the user's that came with the objects. The target's are laid over them.
+	Platforms []v1alpha1.Platform
 	// Namespaces describe those whose own objects are not among Objects.
 	Namespaces []scope.Namespace
 

@@ -21,7 +21,7 @@ import (
 func deleteApp(ctx context.Context, s session) error {
 	served, err := findApp(ctx, s.client, s.app, s.report.Name)
 	if err == nil {
-		err = s.source.readRelations(ctx, served)
+		err = s.source.readLibrary(ctx, served)
 	}
 	if err == nil {
 		s.source.set, _, err = declared.Place(nil, appspec.Spec{}, false, s.source.cluster)
@@ -29,6 +29,7 @@ func deleteApp(ctx context.Context, s session) error {
 	if err != nil {
 		return err
 	}
+	s.app.Follow(s.source.set.Platforms)
 	if s.request.Orphan {
 		return forget(ctx, s)
 	}

@@ -74,7 +74,7 @@ func (s *source) load(ctx context.Context) error {
 			return err
 		}
 		var group errgroup.Group
-		group.Go(func() error { return s.readRelations(ctx, served) })
+		group.Go(func() error { return s.readLibrary(ctx, served) })
 		group.Go(func() error { return s.app.Read(ctx, served) })
 		return group.Wait()
 	})
@@ -100,11 +100,16 @@ func (s *source) load(ctx context.Context) error {
 	return err
 }
 
-// readRelations does without the cluster's Relations, quietly, where the user may not list them.
-func (s *source) readRelations(ctx context.Context, served *object.Catalog) error {
-	relations, findings, err := selection.ClusterRelations(ctx, selection.InCluster(s.client, served))
-	s.report.Record(findings.With(report.RelationIgnored)...)
-	s.cluster = declared.Cluster{Served: served, Relations: relations}
+// readLibrary does without the cluster's Relations and Platforms, quietly, where the user may not list them.
+func (s *source) readLibrary(ctx context.Context, served *object.Catalog) error {
+	library := selection.InCluster(s.client, served)
+	relations, ofRelations, err := selection.ClusterRelations(ctx, library)
+	if err != nil {
+		return err
+	}
+	platforms, ofPlatforms, err := selection.ClusterPlatforms(ctx, library)
+	s.report.Record(append(ofRelations.With(report.RelationIgnored), ofPlatforms.With(report.PlatformIgnored)...)...)
+	s.cluster = declared.Cluster{Served: served, Relations: relations, Platforms: platforms}
 	return err
 }
 
@@ -147,6 +152,7 @@ func (s *source) declare(ctx context.Context, all declared.List, sensitive bool)
 	if err != nil {
 		return set, s.refuse(err)
 	}
+	s.app.Follow(set.Platforms)
 	for _, m := range set.All() {
 		s.report.AllowAnnotated(m.Object)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -47,6 +48,7 @@ type App struct {
 	Namespaces map[string]*corev1.Namespace
 	Mappings   rewrite.Mappings
 	Relations  *relation.Table
+	Platforms  *platform.Table
 	// InPlace means that nothing moves but claims, to another storage class.
 	InPlace bool
 }

@@ -40,6 +40,9 @@ func decideFate(o *object.Object, app App, migration, id string) (*fate, error) 
 		original: new(corev1.PersistentVolumeClaim), desired: new(corev1.PersistentVolumeClaim),
 	}
 	clean, err := rewrite.Clean(o)
+	if err == nil && !app.InPlace {
+		clean, _, err = app.Platforms.Drop(o, clean, clean)
+	}
 	if err == nil {
 		clean, _, err = app.Mappings.Apply(clean, app.Relations)
 	}

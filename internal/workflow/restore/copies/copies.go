@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/inert"
 	"davit.dev/davit/internal/objects/plan"
@@ -25,8 +26,9 @@ type Rules struct {
 	// Cloned are the source's namespaces that are restored under another name beside themselves.
 	Cloned map[string]bool
 	// Move activates every class.
-	Move     bool
-	Activate []inert.Class
+	Move      bool
+	Activate  []inert.Class
+	Platforms *platform.Table
 	// SourceID is the UID of the source cluster, and TargetAlias stands for the target. Each is empty if it cannot be told.
 	SourceID, TargetAlias string
 	Now                   time.Time
@@ -121,18 +123,18 @@ func (r Rules) hold(it *draft.Item, live *object.Object) (findings report.Findin
 	}
 	if activated := slices.DeleteFunc(classes, func(class inert.Class) bool { return !r.activates(class) }); c.Live != nil &&
 		len(activated) > 0 {
-		err = activate(it, c.Live, activated)
+		err = r.activate(it, c.Live, activated)
 	}
 	return findings, err
 }
 
 // activate updates an existing copy under any policy, if it lacks nothing but what is activated.
-func activate(it *draft.Item, live *object.Object, classes []inert.Class) error {
+func (r Rules) activate(it *draft.Item, live *object.Object, classes []inert.Class) error {
 	rest, _, err := inert.Copy{Original: it.Object, Desired: it.Object, Live: live}.Hold(classes)
 	if err != nil {
 		return err
 	}
-	want, have, err := rewrite.Against(rest, it.Managers, live)
+	want, have, err := rewrite.Against(rest, it.Managers, live, r.Platforms)
 	if err == nil && len(object.ChangedFields(have, want)) == 0 {
 		it.Policy = plan.Update
 	}

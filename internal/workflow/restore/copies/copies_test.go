@@ -32,3 +32,35 @@ func TestWhenAScheduleIsHeld(t *testing.T) {
 		}
 	}
 }
+
+func TestWhenABindingIsHeld(t *testing.T) {
+	binding := func(group string) string {
+		return "{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {name: web, namespace: shop}, spec: {targetGroupARN: " + group + "}}"
+	}
+	home, cloned := archive.ClusterAlias("source"), map[string]bool{"shop": true}
+	for name, c := range map[string]struct {
+		Rules
+		patched, live, said string
+		held                bool
+	}{
+		"at home":           {Rules: Rules{SourceID: "source", TargetAlias: home}},
+		"in a clone":        {Rules: Rules{SourceID: "source", TargetAlias: home, Cloned: cloned}, held: true, said: "note binding-held"},
+		"elsewhere":         {Rules: Rules{SourceID: "source", TargetAlias: "other"}, held: true, said: "warning binding-held"},
+		"of unknown origin": {held: true, said: "warning binding-held"},
+		"activated":         {Rules: Rules{Activate: []inert.Class{inert.Bindings}}, said: "warning binding-shared"},
+		"activated before":  {live: binding("production")},
+		"moved":             {Rules: Rules{Move: true}, said: "warning binding-shared"},
+		"patched":           {patched: binding("drill")},
+		"bound to its own":  {live: binding("drill"), held: true, said: "note binding-held"},
+	} {
+		d := restoretest.Draft(t, draft.Route{}, binding("production"))
+		it := d.Item(restoretest.Object(t, binding("a")).Key)
+		if c.patched != "" {
+			it.Object = restoretest.Object(t, c.patched)
+		}
+		findings := c.HoldBindings(c.Bindings(d.Items), restoretest.Live(t, c.live))
+		if said := restoretest.Said(append(findings, it.IfCreated...)); it.Skip != "" != c.held || said != c.said {
+			t.Errorf("%s: got %q and %q", name, it.Skip, said)
+		}
+	}
+}

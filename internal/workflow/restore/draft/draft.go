@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/inert"
@@ -22,6 +23,8 @@ import (
 type Route struct {
 	Mappings  rewrite.Mappings
 	Relations *relation.Table
+	// Platforms are those in the target.
+	Platforms *platform.Table
 	// Catalog is what the target will serve.
 	Catalog     *object.Catalog
 	SameCluster bool

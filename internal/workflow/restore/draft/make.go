@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,8 +10,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -44,6 +43,10 @@ type Input struct {
 
 // Make cleans, maps and patches every object. Its errors are refusals.
 func Make(route Route, in Input) (*Draft, report.Findings, error) {
+	aliases, err := in.resolveAliases(route)
+	if err != nil {
+		return nil, nil, report.Refuse(err)
+	}
 	objects, err := in.withNamespaces(route.Mappings)
 	if err != nil {
 		return nil, nil, err
@@ -55,7 +58,7 @@ func Make(route Route, in Input) (*Draft, report.Findings, error) {
 	converting.SetLimit(runtime.GOMAXPROCS(0))
 	for i, o := range objects {
 		converting.Go(func() error {
-			items[i] = &Item{Source: o, Skip: rewrite.NotRestored(o)}
+			items[i] = &Item{Source: o, Skip: cmp.Or(aliases[o.Key], rewrite.NotRestored(o, d.Platforms))}
 			errs[i] = d.convert(items[i], in)
 			return nil
 		})
@@ -66,6 +69,22 @@ func Make(route Route, in Input) (*Draft, report.Findings, error) {
 	}
 	findings, err := checkPatchesMatch(d.Mappings.Patches, items)
 	return d, findings, err
+}
+
+// resolveAliases returns why each object that is there under another kind too is skipped.
+// An alias that is there alone becomes its original, if it can.
+func (in *Input) resolveAliases(route Route) (skips map[object.Key]string, err error) {
+	skips = map[object.Key]string{}
+	for alias, original := range rewrite.Aliases(in.Objects, route.Catalog) {
+		skips[alias] = "is the same object as " + route.Mappings.Key(original).String()
+	}
+	in.Objects = slices.Clone(in.Objects)
+	for i, o := range in.Objects {
+		if skips[o.Key] == "" && err == nil {
+			in.Objects[i], err = route.Platforms.Convert(o, route.Catalog)
+		}
+	}
+	return skips, err
 }
 
 // withNamespaces returns the source's objects, and one for each namespace that they lie in and lack.
@@ -84,12 +103,11 @@ func (in Input) withNamespaces(mappings rewrite.Mappings) ([]*object.Object, err
 			continue
 		}
 		present[name] = true
-		namespace := corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: object.Namespace.Kind}}
-		namespace.Name = name
+		namespace := scope.Namespace{Name: name}
 		if i := slices.IndexFunc(in.Namespaces, func(n scope.Namespace) bool { return n.Name == name }); i >= 0 {
-			namespace.Labels, namespace.Annotations = in.Namespaces[i].Labels, in.Namespaces[i].Annotations
+			namespace = in.Namespaces[i]
 		}
-		made, err := object.From(namespace)
+		made, err := namespace.Object()
 		if err != nil {
 			return nil, err
 		}
@@ -131,6 +149,9 @@ func (d *Draft) convert(it *Item, in Input) error {
 	if err != nil {
 		return err
 	}
+	if err := d.dropAssigned(it, o); err != nil {
+		return err
+	}
 	it.Key = it.Object.Key
 	it.Policy, it.Owners, it.Managers = in.Policy, it.Source.Owners, it.Source.Managers()
 	if in.Update[it.Key] {
@@ -149,7 +170,7 @@ func (d *Draft) convert(it *Item, in Input) error {
 func (d *Draft) carryStatus(it *Item, unmapped *object.Object) error {
 	stored := it.Source.Get("status")
 	if cluster.IsBuiltInGroup(it.Key.Group) || it.Key.Group == v1alpha1.GroupVersion.Group || !stored.IsObject() ||
-		len(stored.Map()) == 0 {
+		len(stored.Map()) == 0 || d.Platforms.DropsStatus(it.Source) {
 		return nil
 	}
 	it.Status = &rewrite.Status{Raw: []byte(stored.Raw)}

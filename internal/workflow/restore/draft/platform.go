@@ -20,6 +20,7 @@ var (
 		{Group: "storage.k8s.io", Kind: "CSIDriver"},
 		{Group: "storage.k8s.io", Kind: "VolumeAttributesClass"},
 		{Group: "snapshot.storage.k8s.io", Kind: "VolumeSnapshotClass"},
+		{Group: "groupsnapshot.storage.k8s.io", Kind: "VolumeGroupSnapshotClass"},
 		{Group: "networking.k8s.io", Kind: "IngressClass"},
 		{Group: "gateway.networking.k8s.io", Kind: "GatewayClass"},
 		{Group: "node.k8s.io", Kind: "RuntimeClass"},

@@ -28,6 +28,9 @@ func (d *Draft) Skip(live target.Lookup) (findings report.Findings) {
 		switch owner, recreated := d.Recreator(it); {
 		case it.Key.Is(rewrite.VolumeSnapshot) && live(it.Key) == nil:
 			findings = append(findings, report.SnapshotSkipped.On(it.Key, "%s is not restored, since it %s", it.Key.Short(), it.Skip))
+		case it.Skip != "" && d.isMissed(it):
+			findings = append(findings, report.LeftToPlatform.On(it.Key, "%s is not restored, since it %s", it.Key.Short(), it.Skip).
+				Remedyf("do its work by the target's own means, or install that and restore again").AsWarning())
 		case !recreated || it.Skip != "":
 		case d.Item(owner) != nil || live(owner) != nil:
 			it.Skip = "is left to " + owner.Short()

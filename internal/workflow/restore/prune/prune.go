@@ -11,6 +11,7 @@ import (
 
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/model/scope"
 	"davit.dev/davit/internal/objects/plan"
@@ -63,7 +64,7 @@ func Find(ctx context.Context, t target.Cluster, d *draft.Draft, stored *archive
 			matched = append(matched, member.Key)
 		}
 	}
-	result := choose(matched, candidates, stored)
+	result := choose(matched, candidates, stored, d.Platforms)
 	for _, gap := range slices.Concat(live.Findings.With(report.ObjectsForbidden), live.Findings.With(report.ObjectsUnreadable)) {
 		gap.Message = "not all can be pruned: " + gap.Message
 		result.Findings = append(result.Findings, gap)
@@ -72,13 +73,13 @@ func Find(ctx context.Context, t target.Cluster, d *draft.Draft, stored *archive
 }
 
 // choose returns the matched candidates that the backup lacks, though it could have held them.
-func choose(matched []object.Key, candidates map[object.Key]plan.Removal, stored *archive.Manifest) (result Result) {
+func choose(matched []object.Key, candidates map[object.Key]plan.Removal, stored *archive.Manifest, platforms *platform.Table) (result Result) {
 	for _, key := range matched {
 		removal, ok := candidates[key]
 		if !ok || slices.ContainsFunc(stored.Unlisted, func(u scope.Unlisted) bool { return u.Covers(key) }) {
 			continue
 		}
-		if result.Matched++; !stored.Has(key) {
+		if result.Matched++; !slices.ContainsFunc(platforms.Keys(key), stored.Has) {
 			result.Removals = append(result.Removals, removal)
 		}
 	}
@@ -103,7 +104,7 @@ func candidate(d *draft.Draft, o *object.Object) (plan.Removal, bool) {
 	switch {
 	case d.Secrets.Include(o):
 		removal.Hold = "it " + draft.OpensRepository
-	case rewrite.NotRestored(o) != "", rewrite.IsSystem(o), rewrite.IsDefaultAccount(o.Key), o.Controller() != nil, renames &&
+	case rewrite.NotRestored(o, d.Platforms) != "", rewrite.IsSystem(o), rewrite.IsDefaultAccount(o.Key), o.Controller() != nil, renames &&
 		o.Key.Namespace == "":
 		return removal, false
 	case isOwn(o):

@@ -45,7 +45,7 @@ func TestWhatAPruneRemoves(t *testing.T) {
 			candidates[live.Key] = removal
 		}
 		got := "hold"
-		switch result := choose([]object.Key{live.Key}, candidates, stored); {
+		switch result := choose([]object.Key{live.Key}, candidates, stored, nil); {
 		case result.Matched == 0:
 			got = "ignore"
 		case len(result.Removals) == 0:

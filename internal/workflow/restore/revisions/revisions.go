@@ -226,6 +226,9 @@ func (k keeper) mapTemplate(w rollout, mappings rewrite.Mappings, stored gjson.R
 		return nil
 	})
 	if err == nil {
+		o, _, err = k.draft.Platforms.Drop(w.Source, o, o)
+	}
+	if err == nil {
 		o, _, err = mappings.Apply(o, k.draft.Relations)
 	}
 	if err != nil {

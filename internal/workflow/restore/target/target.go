@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/kube/cluster"
@@ -53,6 +54,14 @@ func (t Cluster) Read(ctx context.Context, keys []object.Key) Lookup {
 		}
 		return nil
 	}
+}
+
+// List returns a kind's objects, or none if they are hidden.
+func (t Cluster) List(ctx context.Context, kind schema.GroupKind) (all []*object.Object) {
+	if resource, served := t.Served.Lookup(kind); served {
+		all, _ = t.Client.ListAll(ctx, resource, cluster.ListOptions{})
+	}
+	return all
 }
 
 // InUse reports whether an application has the claim mounted, and so may have data of its own on it.

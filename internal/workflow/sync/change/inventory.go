@@ -1,7 +1,9 @@
 package change
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -9,6 +11,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/kube/lease"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/inventory"
 )
@@ -19,10 +22,11 @@ type Inventory struct {
 	*inventory.App
 	Store *inventory.Store
 
-	client *cluster.Client
-	report *report.Report
-	name   string
-	lease  *lease.Hold
+	client    *cluster.Client
+	report    *report.Report
+	name      string
+	lease     *lease.Hold
+	platforms *platform.Table
 	// others is read when first needed; most syncs never ask.
 	others inventory.Claims
 }
@@ -35,9 +39,21 @@ func NewInventory(client *cluster.Client, namespace, app string, r *report.Repor
 // Read reads the record afresh.
 func (i *Inventory) Read(ctx context.Context, catalog *object.Catalog) (err error) {
 	if i.App, err = i.Store.Load(ctx, i.name); err == nil {
+		i.Follow(i.platforms)
 		i.resolve(ctx, catalog)
 	}
 	return err
+}
+
+// Follow gives entries, from now on, the keys that manifests get: that of a Project is its Namespace's.
+func (i *Inventory) Follow(platforms *platform.Table) {
+	i.platforms = platforms
+	for key, entry := range i.Entries {
+		if entry.Key = platforms.ConvertedKey(key); entry.Key != key {
+			delete(i.Entries, key)
+			i.Entries[entry.Key] = cmp.Or(i.Entries[entry.Key], entry)
+		}
+	}
 }
 
 // resolve finds out what became of the objects that a run was about to create, or to delete after their
@@ -84,6 +100,12 @@ func (i *Inventory) Others(ctx context.Context) (inventory.Claims, error) {
 	others, unreadable, err := i.Store.OtherClaims(ctx, i.name)
 	for _, problem := range unreadable {
 		i.report.Record(report.OtherAppUnreadable.Newf("another team's app was not considered: %v", problem))
+	}
+	// An app that has the object under any of its kinds has a claim to it.
+	for key, claims := range maps.Clone(others) {
+		for _, other := range i.platforms.Keys(key)[1:] {
+			others[other] = append(others[other], claims...)
+		}
 	}
 	i.others = others
 	return others, err

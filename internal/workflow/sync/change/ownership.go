@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"davit.dev/davit/internal/input/compat/gitops"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
@@ -51,9 +54,14 @@ func isLeftByHook(s *plan.Step, role inventory.Role) bool {
 
 // Foreign returns the steps whose live objects only --adopt may take over, and notes in each why.
 func (i *Inventory) Foreign(ctx context.Context, c *Change) (steps []*plan.Step, err error) {
+	// An object stays the app's when its manifest changes to another kind that serves it.
+	own := sets.New[types.UID]()
+	for _, entry := range i.Entries {
+		own.Insert(entry.UID)
+	}
 	for _, s := range c.Steps {
 		// davit itself makes the inventory's namespace, before it applies anything.
-		if s.Desired == nil || s.Live == nil || s.Live.UID == i.Entries[s.Key].UID || s.Key == object.NamespaceKey(i.Store.Namespace()) {
+		if s.Desired == nil || s.Live == nil || own.Has(s.Live.UID) || s.Key == object.NamespaceKey(i.Store.Namespace()) {
 			continue
 		}
 		others, err := i.Others(ctx)

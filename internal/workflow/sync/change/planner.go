@@ -104,7 +104,7 @@ func (p Planner) planUntilStable(ctx context.Context, set declared.Set, req Requ
 		return err
 	}
 	planner := plan.Planner{
-		Client: p.Client, Catalog: set.Served, Relations: set.Relations, Method: plan.ServerSideApply,
+		Client: p.Client, Catalog: set.Served, Relations: set.Relations, Platforms: set.Platforms, Method: plan.ServerSideApply,
 		PruneVolumes: p.Spec.PruneVolumes, Unstopped: quiesce.Original,
 	}
 	for {

@@ -13,13 +13,18 @@ import (
 	"davit.dev/davit/internal/model/report"
 )
 
-// place gives the manifest its final namespace, and prepares it for an apply.
-func (m *Manifest) place(catalog *object.Catalog, appNamespace string) error {
-	resource, ok := catalog.Lookup(m.Key.GroupKind())
-	if !ok || !resource.Serves(m.Version()) {
-		return notServed(m.Object, catalog)
+// place gives the manifest its final kind and namespace, and prepares it for an apply.
+// An alias such as a Project becomes its original, so that it meets the guards of that.
+func (m *Manifest) place(set Set, appNamespace string) error {
+	o, err := set.Platforms.Convert(m.Object, set.Future)
+	if err != nil {
+		return err
 	}
-	o, err := m.InNamespace(resource.Namespaced, appNamespace)
+	resource, ok := set.Future.Lookup(o.Key.GroupKind())
+	if !ok || !resource.Serves(o.Version()) {
+		return notServed(o, set.Future)
+	}
+	o, err = o.InNamespace(resource.Namespaced, appNamespace)
 	for _, step := range preparations {
 		if err == nil && step.applies(o, resource) {
 			o, err = o.Edit(step.edit)

@@ -9,6 +9,7 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/input/appspec"
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 )
@@ -17,6 +18,7 @@ import (
 type Cluster struct {
 	Served    *object.Catalog
 	Relations []v1alpha1.Relation
+	Platforms []v1alpha1.Platform
 }
 
 // Set is all that an app declares, as it would be in one cluster.
@@ -27,6 +29,8 @@ type Set struct {
 	Served, Future *object.Catalog
 	// Relations are the built-in ones, the cluster's and the app's own.
 	Relations *relation.Table
+	// Platforms are those too.
+	Platforms *platform.Table
 	// Sensitive says that a chart has made the manifests with Secrets' values at hand.
 	Sensitive bool
 }
@@ -56,12 +60,17 @@ func Place(all List, spec appspec.Spec, isChart bool, c Cluster) (Set, report.Fi
 		return cmp.Or(spec.Namespace, written)
 	}
 	set := Set{Served: c.Served, Future: c.Served.WithDefinitions(all.Objects())}
+	platforms, err := platformsOf(all, c.Platforms)
+	if err != nil {
+		return set, nil, report.Refuse(err)
+	}
+	set.Platforms = platforms.In(platform.Target{Served: c.Served, Home: true})
 	var findings report.Findings
 	var problems []error
 	byKey, moved := make(map[object.Key]List, len(all)), map[object.Key]bool{}
 	for _, m := range all {
 		written := m.Key
-		if err := m.place(set.Future, namespaceFor(written.Namespace)); err != nil {
+		if err := m.place(set, namespaceFor(written.Namespace)); err != nil {
 			if !m.isInert() {
 				problems = append(problems, m.At.Errorf("%w", err))
 			}
@@ -70,11 +79,12 @@ func Place(all List, spec appspec.Spec, isChart bool, c Cluster) (Set, report.Fi
 		if written.Namespace != "" && m.Key.Namespace != "" && written != m.Key {
 			moved[written] = true
 		}
-		if i := slices.IndexFunc(byKey[m.Key], m.collides); i >= 0 {
+		key := set.Platforms.OriginalKey(m.Key)
+		if i := slices.IndexFunc(byKey[key], m.collides); i >= 0 {
 			problems = append(problems,
-				fmt.Errorf("%s is declared twice, at %s and at %s; remove or rename one", m.Key.Short(), byKey[m.Key][i].At, m.At))
+				fmt.Errorf("%s is declared twice, at %s and at %s; remove or rename one", m.Key.Short(), byKey[key][i].At, m.At))
 		}
-		byKey[m.Key] = append(byKey[m.Key], m)
+		byKey[key] = append(byKey[key], m)
 		findings = append(findings, m.readDirectives()...)
 		if m.Hook != nil {
 			set.Hooks = append(set.Hooks, m)
@@ -86,6 +96,7 @@ func Place(all List, spec appspec.Spec, isChart bool, c Cluster) (Set, report.Fi
 		return set, findings, Refuse(problems)
 	}
 	for _, field := range spec.Ignore {
+		field.Kind = set.Platforms.OriginalKind(field.Kind)
 		resource, _ := set.Future.Lookup(field.Kind)
 		key := object.NewKey(field.Kind, resource.Namespaced, field.Name, spec.Namespace, field.Namespace)
 		if byKey[key] == nil {
@@ -100,7 +111,6 @@ func Place(all List, spec appspec.Spec, isChart bool, c Cluster) (Set, report.Fi
 				Remedyf("correct or remove that entry of ignoreFields"))
 		}
 	}
-	var err error
 	if set.Relations, err = relationsOf(set.Manifests, c.Relations); err == nil {
 		err = followMoves(set, moved, spec.Namespace)
 	}
@@ -132,6 +142,24 @@ func relationsOf(manifests List, inCluster []v1alpha1.Relation) (*relation.Table
 		all = append(slices.DeleteFunc(all, func(r v1alpha1.Relation) bool { return r.Name == own.Name }), own)
 	}
 	return relation.New(all)
+}
+
+var platformKind = v1alpha1.GroupVersion.WithKind("Platform").GroupKind()
+
+// platformsOf is relationsOf for Platforms.
+func platformsOf(manifests List, inCluster []v1alpha1.Platform) (*platform.Table, error) {
+	var own []v1alpha1.Platform
+	for _, m := range manifests.Where(func(m *Manifest) bool { return m.Key.Is(platformKind) }) {
+		var p v1alpha1.Platform
+		err := m.Decode(&p)
+		if err == nil {
+			err = platform.Validate(p)
+		}
+		if own = append(own, p); err != nil {
+			return nil, m.At.Errorf("%w", err)
+		}
+	}
+	return platform.New(platform.Overlay(inCluster, own))
 }
 
 // followMoves points references at the objects that the app's namespace has moved out of the one in their manifests.

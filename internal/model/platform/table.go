@@ -1,0 +1,199 @@
+// Package platform holds the one table of what platforms assign to objects, make
+// by themselves, or serve under a second kind. The built-in rules are data, in
+// the format in which users add their own.
+package platform
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"davit.dev/davit/api/v1alpha1"
+	"davit.dev/davit/internal/model/object"
+)
+
+//go:embed builtin.yaml
+var builtinText []byte
+
+// Table is a set of rules. It is safe for concurrent use, and a nil one has the built-in rules.
+type Table struct {
+	platforms []*platform
+	// byKind has the rules for every kind under the empty one.
+	byKind  map[schema.GroupKind][]*rule
+	aliases map[schema.GroupKind]*rule
+	// presence is set by In. Without it, the rules that depend on a target skip and drop nothing.
+	presence map[*platform]v1alpha1.Presence
+}
+
+// Builtin returns the table of the built-in platforms alone.
+func Builtin() *Table { return builtinTable() }
+
+// New returns the table of the built-in platforms and the user's.
+func New(user []v1alpha1.Platform) (*Table, error) {
+	if len(user) == 0 {
+		return builtinTable(), nil
+	}
+	return newTable(slices.Concat(builtinPlatforms(), user))
+}
+
+// Validate says what is wrong with a platform, if anything.
+func Validate(p v1alpha1.Platform) error {
+	_, err := New([]v1alpha1.Platform{p})
+	return err
+}
+
+// Overlay joins lists, in which a platform takes the place of an earlier list's of the same name.
+func Overlay(lists ...[]v1alpha1.Platform) (all []v1alpha1.Platform) {
+	for _, list := range lists {
+		all = append(slices.DeleteFunc(all, func(earlier v1alpha1.Platform) bool {
+			return slices.ContainsFunc(list, func(p v1alpha1.Platform) bool { return p.Name == earlier.Name })
+		}), list...)
+	}
+	return all
+}
+
+var builtinTable = sync.OnceValue(func() *Table {
+	t, err := newTable(builtinPlatforms())
+	mustBeSound(err)
+	return t
+})
+
+var builtinPlatforms = sync.OnceValue(func() (all []v1alpha1.Platform) {
+	for _, document := range bytes.Split(builtinText, []byte("\n---"))[1:] {
+		var p v1alpha1.Platform
+		mustBeSound(yaml.UnmarshalStrict(document, &p))
+		all = append(all, p)
+	}
+	return all
+})
+
+func mustBeSound(err error) {
+	if err != nil {
+		panic(fmt.Sprintf("built-in platforms: %v", err))
+	}
+}
+
+func newTable(specs []v1alpha1.Platform) (*Table, error) {
+	t := &Table{byKind: map[schema.GroupKind][]*rule{}, aliases: map[schema.GroupKind]*rule{}}
+	for _, spec := range specs {
+		p, err := compile(spec)
+		if err != nil {
+			return nil, fmt.Errorf("platform %q: %w", spec.Name, err)
+		}
+		t.platforms = append(t.platforms, p)
+		for _, r := range p.rules {
+			if len(r.kinds) == 0 {
+				t.byKind[schema.GroupKind{}] = append(t.byKind[schema.GroupKind{}], r)
+			}
+			for _, kind := range r.kinds {
+				if t.byKind[kind] = append(t.byKind[kind], r); r.AliasOf != "" {
+					t.aliases[kind] = r
+				}
+			}
+		}
+	}
+	for alias, r := range t.aliases {
+		if t.aliases[r.original] != nil {
+			return nil, fmt.Errorf("%s is called an alias of %s, which is one itself; give aliasOf the kind that stores the objects", alias, r.original)
+		}
+	}
+	return t, nil
+}
+
+func (t *Table) orBuiltin() *Table { return cmp.Or(t, builtinTable()) }
+
+// Target is a cluster that objects go to, or are in.
+type Target struct {
+	Served *object.Catalog
+	// Arriving are the objects of a restore, which may bring a platform along.
+	Arriving []*object.Object
+	// Home says that they return to their own cluster, which lacks nothing that they had.
+	Home bool
+}
+
+// In returns the table with the rules in force that depend on the target.
+func (t *Table) In(target Target) *Table {
+	bound := *t.orBuiltin()
+	bound.presence = map[*platform]v1alpha1.Presence{}
+	for _, p := range bound.platforms {
+		if p.isIn(target) {
+			bound.presence[p] = v1alpha1.PlatformPresent
+		} else if !target.Home {
+			bound.presence[p] = v1alpha1.PlatformAbsent
+		}
+	}
+	return &bound
+}
+
+func (p *platform) isIn(target Target) bool {
+	return slices.ContainsFunc(p.serves, func(kind schema.GroupKind) bool {
+		_, served := target.Served.Lookup(kind)
+		return served || target.Served.GroupError(kind.Group) != nil
+	}) || p.controller != "" && slices.ContainsFunc(target.Arriving, func(o *object.Object) bool {
+		return o.Key.Is(object.Deployment) && object.Matches(p.controller, o.Key.Name)
+	})
+}
+
+func (t *Table) inForce(r *rule) bool {
+	return r.Target == "" || r.Target == t.orBuiltin().presence[r.platform]
+}
+
+// rulesFor returns those of a kind that pass a test.
+func (t *Table) rulesFor(kind schema.GroupKind, test func(*rule) bool) (found []*rule) {
+	byKind := t.orBuiltin().byKind
+	for _, rules := range [][]*rule{byKind[kind], byKind[schema.GroupKind{}]} {
+		for _, r := range rules {
+			if test(r) {
+				found = append(found, r)
+			}
+		}
+	}
+	return found
+}
+
+// Skip is why an object is neither restored nor pruned. It is zero for any other.
+type Skip struct {
+	// Reason completes a sentence about the object.
+	Reason string
+	// Automatic says that nobody will miss the object, and Lacking that it is skipped for want of its platform.
+	Automatic, Lacking bool
+}
+
+// Skips says whether an object is left to the platform.
+func (t *Table) Skips(o *object.Object) Skip {
+	for _, r := range t.rulesFor(o.Key.GroupKind(), func(r *rule) bool { return r.Skip && t.inForce(r) }) {
+		if r.picks(o) {
+			return Skip{cmp.Or(r.Reason, "is left to the platform "+r.platform.name), r.Automatic, r.Target == v1alpha1.PlatformAbsent}
+		}
+	}
+	return Skip{}
+}
+
+// SkipsKind reports whether no object of a kind is restored anywhere.
+func (t *Table) SkipsKind(kind schema.GroupKind) bool {
+	return len(t.rulesFor(kind, func(r *rule) bool { return r.Skip && r.Target == "" && len(r.when) == 0 })) > 0
+}
+
+// MayHold reports whether objects of a kind can be bound to something outside their cluster.
+func (t *Table) MayHold(kind schema.GroupKind) bool {
+	return len(t.rulesFor(kind, func(r *rule) bool { return len(r.Hold) > 0 })) > 0
+}
+
+// Holds says why a copy must not exist beside its original, as the rest of a sentence about it, or returns "".
+func (t *Table) Holds(original, copied *object.Object) string {
+	for _, r := range t.rulesFor(original.Key.GroupKind(), func(r *rule) bool { return len(r.Hold) > 0 && r.picks(original) }) {
+		for _, f := range r.fields {
+			theirs := f.valuesIn(original)
+			if slices.ContainsFunc(f.valuesIn(copied), func(value string) bool { return slices.Contains(theirs, value) }) {
+				return cmp.Or(r.Reason, "would share its original's "+f.text)
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,70 @@
+package draft
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
+	"davit.dev/davit/internal/model/report"
+)
+
+// dropAssigned takes from an item what its platform gave it. That comes after the patches, which may replace such a value.
+func (d *Draft) dropAssigned(it *Item, clean *object.Object) (err error) {
+	unpatched := it.Object
+	if len(it.Patched) > 0 {
+		if unpatched, _, err = d.Mappings.WithoutPatches().Apply(clean, d.Relations); err != nil {
+			return err
+		}
+	}
+	var dropped []platform.Dropped
+	it.Object, dropped, err = d.Platforms.Drop(it.Source, unpatched, it.Object)
+	for _, field := range dropped {
+		f := report.LeftToPlatform.On(it.Key, "%s does not get its %s, which %s", it.Key.Short(), field.Field, field.Reason)
+		if field.Missed {
+			f = f.Remedyf("see that this suits it, and change its manifest").AsWarning()
+		}
+		it.IfCreated = append(it.IfCreated, f)
+	}
+	return err
+}
+
+// isMissed reports whether a user's own object is skipped because the target lacks its platform.
+func (d *Draft) isMissed(it *Item) bool {
+	skip := d.Platforms.Skips(it.Source)
+	return skip.Lacking && !skip.Automatic
+}
+
+// NameSharers says which object of the target has a value that a new one keeps, and that its platform meant for one alone.
+// list is asked only for the kinds that have such values.
+func (d *Draft) NameSharers(list func(schema.GroupKind) []*object.Object) {
+	holders := map[schema.GroupKind]map[platform.Value][]object.Key{}
+	for _, it := range d.Items {
+		if it.Skip != "" {
+			continue
+		}
+		values, kind := d.Platforms.UniqueValues(it.Object), it.Key.GroupKind()
+		if len(values) > 0 && holders[kind] == nil {
+			holders[kind] = map[platform.Value][]object.Key{}
+			for _, o := range list(kind) {
+				for _, value := range d.Platforms.UniqueValues(o) {
+					holders[kind][value] = append(holders[kind][value], o.Key)
+				}
+			}
+		}
+		for _, value := range values {
+			if others := slices.DeleteFunc(slices.Clone(holders[kind][value]), func(key object.Key) bool { return key == it.Key }); len(others) > 0 {
+				it.IfCreated = append(it.IfCreated, it.sharedWith(others, value))
+			}
+		}
+	}
+}
+
+func (it *Item) sharedWith(others []object.Key, value platform.Value) report.Finding {
+	f := report.AssignedShared.On(it.Key, "%s keeps %s in %s, which %s has too", it.Key.Short(), value.Text, value.Field, others[0].Short())
+	if slices.Contains(others, it.Source.Key) {
+		return f.AsNote()
+	}
+	return f.Remedyf("to keep the two apart, create %s yourself first, so that it gets a value of its own", it.Key.Short())
+}
