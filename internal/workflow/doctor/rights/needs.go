@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/objects/rewrite"
 )
 
 // Jobs is a set of things that an account is for.
@@ -219,7 +219,7 @@ func (s Scope) resolve(word string, catalog *object.Catalog) (found []resource) 
 	}
 	name, subresource, _ := strings.Cut(word, "/")
 	for _, r := range catalog.Resources() {
-		kept := r.Can("list") && r.Can("create") && !rewrite.IsNeverRestored(r.GroupKind()) && (r.Namespaced || s.isWholeCluster())
+		kept := r.Can("list") && r.Can("create") && !platform.Builtin().SkipsKind(r.GroupKind()) && (r.Namespaced || s.isWholeCluster())
 		switch {
 		case name == appKinds && kept && r.Name() != "podtemplates", name == writtenKinds && kept, name == r.Name() && subresource == "":
 			found = append(found, resource{Group: r.Group, Resource: r.Plural})
