@@ -45,12 +45,15 @@ func (m Manager) IsController() bool {
 }
 
 // Owned returns the fields that the manager owns, without those that only hold others.
-func (m Manager) Owned() *fieldpath.Set {
+func (m Manager) Owned() *fieldpath.Set { return m.Fields().Leaves() }
+
+// Fields returns all that the manager owns.
+func (m Manager) Fields() *fieldpath.Set {
 	var fields fieldpath.Set
 	if fields.FromJSON(bytes.NewReader(m.FieldsV1)) != nil {
 		return fieldpath.NewSet() // What cannot be read owns nothing.
 	}
-	return fields.Leaves()
+	return &fields
 }
 
 // A Place is where a field is in a decoded object. It is zero for an item of a list.

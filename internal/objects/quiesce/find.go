@@ -8,12 +8,14 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/deployer"
 	"davit.dev/davit/internal/volumes/usage"
 )
 
@@ -38,6 +40,8 @@ type Request struct {
 	Namespaces []string
 	// Relations say which workloads use a claim. The default is the built-in ones.
 	Relations *relation.Table
+	// Pausing, if set, has the GitOps objects that manage the workloads paused while those are stopped.
+	Pausing *Pausing
 }
 
 // A Workload is one object that a Plan stops.
@@ -48,6 +52,8 @@ type Workload struct {
 	OtherHolder string
 	// Seen is the object as it was found.
 	Seen *object.Object
+	// Paused is set if Find saw a deployer paused for it under this holder.
+	Paused bool
 
 	controller bool
 	depth      int // how many owners it has above it
@@ -75,12 +81,20 @@ type Plan struct {
 	deleted []*object.Object
 	// released has the paths of the fields that Resume leaves alone.
 	released map[object.Key][]string
+
+	deployers *deployer.Finder
+	// pauses are in the order of their pausing.
+	pauses      []*pause
+	keepsPaused bool
+	// families are by their topmost workloads.
+	families map[object.Key]*family
 }
 
 // Find works out what to stop.
 func Find(ctx context.Context, client *cluster.Client, catalog *object.Catalog, request Request) (*Plan, error) {
 	request.Relations = cmp.Or(request.Relations, relation.Builtin())
 	p := &Plan{client: client, catalog: catalog, request: request, owners: map[types.UID]*object.Object{}, released: map[object.Key][]string{}}
+	p.deployers, p.families = NewDeployerFinder(client, catalog), map[object.Key]*family{}
 	for _, key := range request.Controllers {
 		if err := p.addController(ctx, key); err != nil {
 			return nil, err
@@ -100,6 +114,11 @@ func Find(ctx context.Context, client *cluster.Client, catalog *object.Catalog, 
 			return nil, err
 		}
 		if _, err := p.searchPods(ctx, namespace); err != nil {
+			return nil, err
+		}
+	}
+	if request.Pausing != nil {
+		if err := p.planPauses(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -125,7 +144,10 @@ func (p *Plan) canStop(key object.Key) bool {
 }
 
 func (p *Plan) get(ctx context.Context, key object.Key) (*object.Object, error) {
-	r, _ := p.catalog.Lookup(key.GroupKind())
+	r, served := p.catalog.Lookup(key.GroupKind())
+	if !served {
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: key.Group, Resource: key.Kind}, key.Name)
+	}
 	return p.client.Get(ctx, r, key.Namespace, key.Name)
 }
 
@@ -180,6 +202,13 @@ func (p *Plan) searchWorkloads(ctx context.Context, namespace string, named map[
 			reason, err := p.reasonFor(o, named[o.Key])
 			if err != nil {
 				return err
+			}
+			if reason == "" && slices.Contains(p.request.Namespaces, namespace) {
+				if _, held, err := p.heldFor(ctx, o); err != nil {
+					return err
+				} else if held {
+					reason = pausedEarlier
+				}
 			}
 			if reason != "" {
 				if _, err := p.addChain(ctx, o, reason); err != nil {
@@ -236,8 +265,10 @@ func (p *Plan) Held() (keys []object.Key) {
 	return keys
 }
 
-func (p *Plan) holds(r record) bool {
-	return r.By == p.request.Holder || p.request.Inherits != "" && strings.HasPrefix(r.By, p.request.Inherits)
+func (p *Plan) holds(r record) bool { return p.isHolder(r.By) }
+
+func (p *Plan) isHolder(name string) bool {
+	return name == p.request.Holder || p.request.Inherits != "" && strings.HasPrefix(name, p.request.Inherits)
 }
 
 func (p *Plan) claimNames(namespace string) []string {

@@ -1,7 +1,8 @@
 // Package quiesce stops workloads and starts them again exactly as they were.
 //
 // What a workload was is written on the workload, in the patch that stops it.
-// So no crash can lose it, and any later run can put it back.
+// So no crash can lose it, and any later run can put it back. The GitOps objects
+// that would undo a stop are paused in the same way.
 package quiesce
 
 import (
@@ -9,12 +10,14 @@ import (
 	"fmt"
 	"slices"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/objects/deployer"
 )
 
 // Annotation holds the record on a stopped workload.
@@ -27,8 +30,11 @@ type record struct {
 	// Kind tells a workload's own record from the copy that the Deployment
 	// controller makes on its ReplicaSet.
 	Kind string `json:"kind"`
-	// By is the Request.Holder that stopped the workload.
-	By string `json:"by"`
+	// By is the Request.Holder that stopped the workload. A deployer has Holds in its place.
+	By    string `json:"by,omitempty"`
+	Holds []hold `json:"holds,omitempty"`
+	// Paused are the deployers that were paused for the workload, children first.
+	Paused []object.Key `json:"paused,omitempty"`
 	// Claims are those that it was stopped for.
 	Claims []string `json:"claims,omitempty"`
 	// Awaited has the names of Request.Awaited, by namespace.
@@ -36,6 +42,24 @@ type record struct {
 	Fields  []field             `json:"fields"`
 	// Revision is the one on which a StatefulSet's partition held its pods.
 	Revision string `json:"revision,omitempty"`
+	// Undone says that the fields have their values back, but not yet their owners.
+	Undone bool `json:"undone,omitempty"`
+
+	// undone are the fields that are no longer stopped.
+	undone []field
+}
+
+// add notes what the fields are in o, before they are stopped.
+func (r *record) add(o *object.Object, fields []field) {
+	managers := o.Managers()
+	if r.Undone {
+		managers = handBack(managers, r.undone)
+	}
+	r.Version, r.Kind, r.Undone, r.undone = recordVersion, o.Key.Kind, false, nil
+	for _, f := range fields {
+		f.Was, f.Owners = f.current(o), f.ownersAmong(managers)
+		r.Fields = append(r.Fields, f)
+	}
 }
 
 // await adds claims, and reports whether any was new.
@@ -53,26 +77,25 @@ func (r *record) await(claims []object.Key) (added bool) {
 
 // A field is one value under spec that stopping changes.
 type field struct {
-	Path    []string        `json:"path"`
-	Stopped json.RawMessage `json:"stopped"`
-	// Was is absent if the field was.
-	Was json.RawMessage `json:"was,omitempty"`
+	Path deployer.Path `json:"path"`
+	// Stopped is absent if stopping removes the field, and Was if it was absent.
+	Stopped json.RawMessage `json:"stopped,omitempty"`
+	Was     json.RawMessage `json:"was,omitempty"`
+	// Owners were its field managers.
+	Owners []object.Manager `json:"owners,omitempty"`
 }
+
+func (f field) before() json.RawMessage { return f.Was }
+func (f field) after() json.RawMessage  { return f.Stopped }
 
 func set(value string, path ...string) field { return field{Path: path, Stopped: []byte(value)} }
 
-func (f field) current(o *object.Object) json.RawMessage {
-	path := "spec"
-	for _, name := range f.Path {
-		path += "." + gjson.Escape(name)
-	}
-	return []byte(o.Get(path).Raw)
-}
+func (f field) current(o *object.Object) json.RawMessage { return []byte(f.Path.In(o).Raw) }
 
 func (f field) isStopped(o *object.Object) bool {
 	now := string(f.current(o))
 	// A custom resource's Go type often leaves a zero out.
-	return now == string(f.Stopped) || now == "" && string(f.Stopped) == "0" && len(f.Was) > 0
+	return now == string(f.Stopped) || jsonpatch.Equal([]byte(now), f.Stopped) || now == "" && string(f.Stopped) == "0" && len(f.Was) > 0
 }
 
 // stoppers say how each built-in kind is stopped. Autoscalers need nothing:
@@ -116,6 +139,27 @@ func suspendUnlessFinished(o *object.Object) []field {
 // readRecord returns what is left to undo on o: a field that someone has set
 // since is theirs now. The record is empty if o has none of its own.
 func readRecord(o *object.Object) (record, error) {
+	r, err := parseRecord(o)
+	r.sortFields(o)
+	return r, err
+}
+
+func (r *record) sortFields(o *object.Object) {
+	all := r.Fields
+	r.Fields = nil
+	for _, f := range all {
+		if !r.Undone && f.isStopped(o) {
+			r.Fields = append(r.Fields, f)
+		} else {
+			r.undone = append(r.undone, f)
+		}
+	}
+	if len(r.Fields) == 0 {
+		r.Awaited, r.Holds = nil, nil
+	}
+}
+
+func parseRecord(o *object.Object) (record, error) {
 	text := o.Annotation(Annotation)
 	if text == "" {
 		return record{}, nil
@@ -131,10 +175,7 @@ func readRecord(o *object.Object) (record, error) {
 	if r.Kind != o.Key.Kind {
 		return record{}, nil
 	}
-	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return len(f.Path) == 0 || !f.isStopped(o) })
-	if len(r.Fields) == 0 {
-		r.Awaited = nil
-	}
+	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return len(f.Path) == 0 })
 	return r, nil
 }
 
@@ -150,6 +191,9 @@ func Original(o *object.Object) (*object.Object, error) {
 	}
 	return o.Edit(func(u *unstructured.Unstructured) error {
 		remove(u.Object, "metadata", "annotations", Annotation)
+		if managers := o.Managers(); len(managers) > 0 {
+			object.Map(u.Object, "metadata")["managedFields"] = handBack(managers, slices.Concat(r.Fields, r.undone))
+		}
 		for _, f := range r.Fields {
 			path := append([]string{"spec"}, f.Path...)
 			if len(f.Was) == 0 {
@@ -176,33 +220,4 @@ func remove(content map[string]any, path ...string) {
 	if rest, found, _ := unstructured.NestedMap(content, parent...); found && len(rest) == 0 && len(parent) > 1 {
 		unstructured.RemoveNestedField(content, parent...)
 	}
-}
-
-// mergePatch sets the annotation, or removes it if text is nil, and each field
-// to the given value. It applies only to the version of o that was read.
-func mergePatch(o *object.Object, text *string, fields []field, value func(field) json.RawMessage) ([]byte, error) {
-	patch := map[string]any{"metadata": map[string]any{
-		"resourceVersion": o.ResourceVersion(),
-		"annotations":     map[string]*string{Annotation: text},
-	}}
-	for _, f := range fields {
-		path := append([]string{"spec"}, f.Path...)
-		at := patch
-		for _, name := range path[:len(path)-1] {
-			next, ok := at[name].(map[string]any)
-			if !ok {
-				next = map[string]any{}
-				at[name] = next
-			}
-			at = next
-		}
-		if at[path[len(path)-1]] = nil; len(value(f)) > 0 {
-			replacement, err := f.replacement(o, value(f))
-			if err != nil {
-				return nil, err
-			}
-			at[path[len(path)-1]] = replacement
-		}
-	}
-	return json.Marshal(patch)
 }

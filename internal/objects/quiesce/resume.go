@@ -41,23 +41,28 @@ func gracePeriod(pod *object.Object) time.Duration {
 
 // Resume puts back what this holder stopped, in this run or an earlier one. It
 // does not wait for pods. It goes on when ctx has ended, since that is when it
-// is needed most, and one failure does not hold up the rest.
+// is needed most, and one failure does not hold up the rest. A deployer
+// stays paused for a workload that fails, or that the caller has taken out of the plan.
 func (p *Plan) Resume(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	pending := p.inOrder()
 	slices.Reverse(pending)
 	failures := map[object.Key]error{}
-	_ = cluster.Poll(ctx, func() (bool, error) { // failures has the causes.
+	persist(ctx, func() bool {
 		pending = slices.DeleteFunc(pending, func(w Workload) bool {
 			err := p.recallRevision(ctx, w.Key)
 			if err == nil {
-				err = p.change(ctx, w.Key, p.resumePatch)
+				err = p.undo(ctx, w.Key, p.resumePatch)
 			}
 			failures[w.Key] = err
-			return err == nil || !cluster.IsPassing(err) && !utilnet.IsConnectionRefused(err)
+			return isFinal(err)
 		})
-		return len(pending) == 0, nil
+		return len(pending) == 0
+	})
+	p.resumeDeployers(ctx, func(workload object.Key) bool {
+		err, tried := failures[workload]
+		return tried && err == nil
 	})
 	var errs []error
 	for _, w := range p.Workloads {
@@ -67,4 +72,21 @@ func (p *Plan) Resume(ctx context.Context) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// undo writes what makePatch returns, and then gives the fields back to their former managers.
+func (p *Plan) undo(ctx context.Context, key object.Key, makePatch patcher) error {
+	if err := p.change(ctx, key, makePatch); err != nil {
+		return err
+	}
+	return p.change(ctx, key, func(_ context.Context, o *object.Object) ([]byte, error) { return handBackPatch(o) })
+}
+
+// persist tries until done, or until ctx ends. The caller keeps the causes.
+func persist(ctx context.Context, done func() bool) {
+	_ = cluster.Poll(ctx, func() (bool, error) { return done(), nil })
+}
+
+func isFinal(err error) bool {
+	return err == nil || !cluster.IsPassing(err) && !utilnet.IsConnectionRefused(err)
 }

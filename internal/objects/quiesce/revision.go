@@ -2,11 +2,9 @@ package quiesce
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/kube/cluster"
@@ -59,7 +57,7 @@ func (p *Plan) recallRevision(ctx context.Context, key object.Key) error {
 	recalled := false
 	err := p.change(ctx, key, func(ctx context.Context, o *object.Object) ([]byte, error) {
 		r, err := readRecord(o)
-		if err != nil || !p.holds(r) || r.Revision == "" || o.Get("spec.replicas").Int() > 0 {
+		if err != nil || !p.holds(r) || r.Undone || r.Revision == "" || o.Get("spec.replicas").Int() > 0 {
 			return nil, err
 		}
 		recalled = true
@@ -82,7 +80,7 @@ func (p *Plan) oldTemplatePatch(ctx context.Context, o *object.Object, r record)
 		// Not wrapped: a missing revision must not pass for a missing workload.
 		return nil, fmt.Errorf("the revision %s, on which its partition holds pods, cannot be read: %s", r.Revision, err.Error())
 	}
-	template := field{Path: []string{"template"}, Was: []byte(o.Get("spec.template").Raw)}
+	template := field{Path: []string{"template"}}
 	// The record must hold the template exactly as the server will return it.
 	resource, _ := p.catalog.Lookup(object.StatefulSet)
 	proposed, err := p.client.Patch(ctx, resource, o.Key.Namespace, o.Key.Name, types.StrategicMergePatchType, []byte(revision.Get("data").Raw), cluster.WriteOptions{DryRun: true})
@@ -92,20 +90,8 @@ func (p *Plan) oldTemplatePatch(ctx context.Context, o *object.Object, r record)
 	if template.Stopped = []byte(proposed.Get("spec.template").Raw); template.isStopped(o) {
 		return nil, nil
 	}
-	r.Fields = append(r.Fields, template)
-	text, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
-	return mergePatch(o, new(string(text)), []field{template}, func(f field) json.RawMessage { return f.Stopped })
+	r.add(o, []field{template})
+	return mergePatch(o, &r, []field{template}, field.after)
 }
 
 func (f field) isTemplate() bool { return slices.Equal(f.Path, []string{"template"}) }
-
-// replacement returns what a merge patch must hold to give the field this value.
-func (f field) replacement(o *object.Object, value json.RawMessage) (json.RawMessage, error) {
-	if !f.isTemplate() {
-		return value, nil
-	}
-	return jsonpatch.CreateMergePatch(f.current(o), value)
-}

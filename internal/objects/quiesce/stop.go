@@ -3,7 +3,6 @@ package quiesce
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
@@ -24,11 +22,14 @@ import (
 // long a resume keeps trying.
 const timeout = 2 * time.Minute
 
-// Stop stops the workloads and waits until their containers have exited. Call
-// Resume also if it fails. A workload that appears meanwhile, such as a
+// Stop pauses the deployers, stops the workloads, and waits until their containers have exited.
+// Call Resume also if it fails. A workload that appears meanwhile, such as a
 // CronJob's Job, joins the plan.
 func (p *Plan) Stop(ctx context.Context) error {
 	if err := p.Err(); err != nil {
+		return err
+	}
+	if err := p.pauseDeployers(ctx); err != nil {
 		return err
 	}
 	if err := p.stopAndWait(ctx, func(w Workload) bool { return w.controller }); err != nil {
@@ -187,32 +188,6 @@ func (p *Plan) DoomedClaims(ctx context.Context) (doomed []*object.Object, err e
 	return doomed, nil
 }
 
-// change patches the current version of an object, if it exists and makePatch
-// returns anything.
-func (p *Plan) change(ctx context.Context, key object.Key, makePatch func(context.Context, *object.Object) ([]byte, error)) error {
-	r, _ := p.catalog.Lookup(key.GroupKind())
-	return cluster.Poll(ctx, func() (bool, error) {
-		o, err := p.get(ctx, key)
-		var patch []byte
-		if err == nil {
-			patch, err = makePatch(ctx, o)
-		}
-		if err == nil && patch != nil {
-			// A patch that is given up on could land after Resume has looked.
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-			defer cancel()
-			_, err = p.client.Patch(ctx, r, key.Namespace, key.Name, types.MergePatchType, patch, cluster.WriteOptions{})
-		}
-		switch {
-		case apierrors.IsConflict(err):
-			return false, nil
-		case apierrors.IsNotFound(err):
-			return true, nil
-		}
-		return true, err
-	})
-}
-
 func (p *Plan) stopPatch(ctx context.Context, o *object.Object) ([]byte, error) {
 	r, err := readRecord(o)
 	if err != nil {
@@ -225,31 +200,26 @@ func (p *Plan) stopPatch(ctx context.Context, o *object.Object) ([]byte, error) 
 	fields = slices.DeleteFunc(fields, func(f field) bool { return f.isStopped(o) })
 	switch awaitsMore := r.await(p.request.Awaited); {
 	case len(fields) > 0:
-		r.Version, r.Kind, r.By = recordVersion, o.Key.Kind, p.request.Holder
-		r.Claims, r.Revision = p.claimNames(o.Key.Namespace), HeldRevision(o)
+		r.add(o, fields)
+		r.By, r.Claims, r.Revision = p.request.Holder, p.claimNames(o.Key.Namespace), HeldRevision(o)
+		if f := p.families[o.Key]; f != nil {
+			r.Paused = f.paused
+		}
 	case !awaitsMore || !p.holds(r) || len(r.Fields) == 0:
 		return nil, nil
 	}
-	for _, f := range fields {
-		f.Was = f.current(o)
-		r.Fields = append(r.Fields, f)
-	}
-	text, err := json.Marshal(r)
-	if err != nil {
-		return nil, err
-	}
-	return mergePatch(o, new(string(text)), fields, func(f field) json.RawMessage { return f.Stopped })
+	return mergePatch(o, &r, fields, field.after)
 }
 
 func (p *Plan) resumePatch(_ context.Context, o *object.Object) ([]byte, error) {
 	r, err := readRecord(o)
-	if err != nil || !p.holds(r) {
+	if err != nil || !p.holds(r) || r.Undone {
 		return nil, err
 	}
-	fields := slices.DeleteFunc(r.Fields, func(f field) bool {
+	fields := slices.DeleteFunc(slices.Clone(r.Fields), func(f field) bool {
 		return slices.Contains(p.released[o.Key], "spec."+strings.Join(f.Path, "."))
 	})
-	return mergePatch(o, nil, fields, func(f field) json.RawMessage { return f.Was })
+	return undoPatch(o, r, fields)
 }
 
 // fieldsToStop falls back on the field behind the scale subresource. Writing to

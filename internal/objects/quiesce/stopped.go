@@ -20,7 +20,7 @@ type Stopped struct {
 // FindStopped returns what one holder has left stopped in a namespace, or in
 // the whole cluster for "", and the plan that resumes it.
 func FindStopped(ctx context.Context, client *cluster.Client, catalog *object.Catalog, holder, namespace string) (*Plan, []Stopped, error) {
-	p, err := Find(ctx, client, catalog, Request{Holder: holder})
+	p, err := Find(ctx, client, catalog, Request{Holder: holder, Pausing: &Pausing{}})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -39,8 +39,13 @@ func FindStopped(ctx context.Context, client *cluster.Client, catalog *object.Ca
 			if r, err := readRecord(o); err == nil && p.holds(r) {
 				stopped = append(stopped, Stopped{o, ClaimsOf(o)})
 				p.insert(Workload{Key: o.Key, Reason: "was stopped by an earlier run", Seen: o, controller: len(r.Claims) == 0})
+			} else if h, held, err := p.heldFor(ctx, o); err != nil {
+				return nil, nil, err
+			} else if held {
+				stopped = append(stopped, Stopped{o, h.claims()})
+				p.insert(Workload{Key: o.Key, Reason: pausedEarlier, Seen: o})
 			}
 		}
 	}
-	return p, stopped, nil
+	return p, stopped, p.planPauses(ctx)
 }

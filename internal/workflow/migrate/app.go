@@ -9,10 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/model/scope"
@@ -164,25 +162,6 @@ func (a *app) requireCovered(before *app, stopped []object.Key, catalog *object.
 		r, _ := catalog.Lookup(key.GroupKind())
 		if before.templates[key] == nil && quiesce.Stoppable(r) && !slices.Contains(stopped, key) && !a.inPlace {
 			return fmt.Errorf("%s appeared during the copy, and was not stopped: cut over again", key.Short())
-		}
-	}
-	return nil
-}
-
-// recallManagers gives the workloads the field managers that they had while they ran. Stopping makes
-// davit the owner of such fields as replicas, with which the next apply at the destination would conflict.
-func (a *app) recallManagers(running map[object.Key]cluster.Found) (err error) {
-	for i, o := range a.objects {
-		before := running[o.Key].Object
-		if before == nil || before.UID != o.UID || !before.Get("metadata.managedFields").Exists() {
-			continue
-		}
-		a.objects[i], err = o.Edit(func(u *unstructured.Unstructured) error {
-			object.Map(u.Object, "metadata")["managedFields"] = before.Get("metadata.managedFields").Value()
-			return nil
-		})
-		if err != nil {
-			return err
 		}
 	}
 	return nil

@@ -92,8 +92,10 @@ func copyAndStop(ctx context.Context, r *run, p *movePlan, leases *claimLeases) 
 	if err := refuseGaps(r.report.Findings); err != nil {
 		return ctx, err
 	}
-	p.running = r.Source.GetMetadataByKeys(ctx, r.Source.Catalog, keysOf(p.stop))
-	if err := r.store.Update(ctx, func(rec *record.Record) { rec.BeginStop(keysOf(p.stop), p.copier.Namespaces(), time.Now()) }); err != nil {
+	err = r.store.Update(ctx, func(rec *record.Record) {
+		rec.BeginStop(keysOf(p.stop), p.stop.Pauses(), p.copier.Namespaces(), time.Now())
+	})
+	if err != nil {
 		return ctx, err
 	}
 	report.Notef(ctx, "Stopping %s in %s", report.Count(len(p.stop.Workloads), "workload"), r.Source.Name())
@@ -112,9 +114,6 @@ func finalCopy(ctx context.Context, r *run, p *movePlan) error {
 		if err := now.requireCovered(p.app, keysOf(p.stop), r.Source.Catalog); err != nil {
 			return err
 		}
-		if err := now.recallManagers(p.running); err != nil {
-			return err
-		}
 		p.app = now
 		if p.arrival, err = planArrival(copying, r, now, false); err != nil {
 			return err
@@ -127,7 +126,7 @@ func finalCopy(ctx context.Context, r *run, p *movePlan) error {
 	}
 	p.copier.Disconnect()
 	if err := requireStopped(ctx, p.stop); err != nil {
-		return fmt.Errorf("%w: stop whatever starts it, such as a GitOps controller, and cut over again", err)
+		return fmt.Errorf("%w: stop whatever starts it, such as an operator, and cut over again", err)
 	}
 	return nil
 }

@@ -24,9 +24,7 @@ type movePlan struct {
 	app    *app
 	copier *copier.Copier
 	// stop is what a cutover stops at the source.
-	stop *quiesce.Plan
-	// running has the metadata of those workloads from just before the stop.
-	running map[object.Key]cluster.Found
+	stop    *quiesce.Plan
 	arrival *arrival
 }
 
@@ -128,6 +126,7 @@ func planStop(ctx context.Context, r *run, a *app, copied record.Volumes) (*quie
 		r.report.Record(report.DestinationStopped.On(user.Key, "%s in %s is stopped until the cutover, since it %s", name, where,
 			user.Reason))
 	}
+	r.report.Record(gitOpsFindings(users)...)
 	return stop, users.Err()
 }
 

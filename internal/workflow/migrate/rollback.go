@@ -81,6 +81,7 @@ func planRollback(ctx context.Context, r *run) error {
 		var running *quiesce.Plan
 		if running, facts.unstoppable = r.workloads().started(ctx); facts.unstoppable == nil {
 			r.report.Stops, facts.unstoppable = describeWorkloads(running), running.Err()
+			r.report.Record(gitOpsFindings(running)...)
 			if len(rec.Volumes.Swapped()) > 0 {
 				r.report.Restarts = r.report.Stops
 			}
@@ -142,7 +143,7 @@ func stopDestination(ctx context.Context, r *run) error {
 	rec, at := r.store.Record(), r.Destination
 	running, err := r.workloads().started(ctx)
 	if err == nil {
-		err = outdate(ctx, at, slices.Concat(keysOf(running), handedOver(rec)))
+		err = outdate(ctx, at, slices.Concat(keysOf(running), running.Pauses(), handedOver(rec)))
 	}
 	if err == nil {
 		err = running.Stop(ctx)
@@ -153,6 +154,7 @@ func stopDestination(ctx context.Context, r *run) error {
 	if len(rec.Volumes.Swapped()) > 0 {
 		return swapVolumes(ctx, r, swap.Back)
 	}
+	r.report.Record(running.LeftPaused(ctx)...)
 	if err := handBack(ctx, r.route, rec.Handovers); err != nil {
 		return err
 	}

@@ -42,7 +42,8 @@ func startDestination(ctx context.Context, r *run, p *movePlan, ranBefore bool) 
 		if err != nil {
 			return mayRun, err
 		}
-		if err = waiting.Resume(ctx); err == nil {
+		err = waiting.Resume(ctx)
+		if r.report.Record(waiting.LeftPaused(ctx)...); err == nil {
 			err = p.arrival.restore.Wait(ctx)
 		}
 		complete = failed == nil && !p.arrival.account.HasGaps()
@@ -70,7 +71,14 @@ func swapVolumes(ctx context.Context, r *run, direction func(context.Context, *s
 	return direction(ctx, r.Source, r.name, r.store.Record())
 }
 
+// resumeInPlace leaves the deployers paused. Their sources still name the old class, and Flux may replace a claim for that.
 func resumeInPlace(ctx context.Context, r *run, stopped *quiesce.Plan) (ready bool, err error) {
+	if stopped == nil {
+		if stopped, err = r.workloads().atSource(ctx, nil, nil); err != nil {
+			return false, err
+		}
+	}
+	stopped.KeepPaused()
 	resumed, err := r.workloads().resumeSource(ctx, stopped)
 	if err != nil {
 		return false, err
@@ -95,6 +103,7 @@ func conclude(ctx context.Context, r *run, p *movePlan, complete bool) error {
 	readyAt := time.Now().UTC()
 	if !p.app.inPlace {
 		r.report.Record(r.inventories().move(ctx, p.app)...)
+		r.report.Record(p.stop.LeftPaused(ctx)...)
 		if err := requireStopped(ctx, p.stop); err != nil {
 			r.report.Record(report.BothRunning.Newf("both sides may be running, since %v", err).
 				Remedyf("stop it there for good and run %s again, or run %s", cutoverStep, rollbackStep))

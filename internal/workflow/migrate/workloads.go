@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
@@ -30,9 +31,30 @@ func destinationHolder(migration string) string { return holderPrefix + migratio
 type workloads struct {
 	route  route
 	record *record.Record
+	// report and pausing are needed by all but find.
+	report  *report.Report
+	pausing *quiesce.Pausing
 }
 
-func (r *run) workloads() workloads { return workloads{r.route, r.store.Record()} }
+func (r *run) workloads() workloads {
+	// A rollback waits for no sync: the source is down until it ends.
+	accepts := func(workload object.Key) bool {
+		return r.step == v1alpha1.StepRollback || r.report.Allows(report.GitOpsNotPaused, workload)
+	}
+	return workloads{r.route, r.store.Record(), r.report.Report, &quiesce.Pausing{Wait: timeoutOf(r.request), Accepts: accepts}}
+}
+
+// pausingAtDestination doubts the marks of what a cutover has made, which came from the source.
+func (w workloads) pausingAtDestination() *quiesce.Pausing {
+	pausing := *w.pausing
+	pausing.Copied = w.record.Created
+	return &pausing
+}
+
+// gitOpsFindings returns what a plan says of the deployers that it pauses, or cannot.
+func gitOpsFindings(p *quiesce.Plan) report.Findings {
+	return slices.Concat(p.Findings.With(report.GitOpsPaused), p.Findings.With(report.GitOpsNotPaused))
+}
 
 // find follows the user's relations too, as the selection does.
 func (w workloads) find(ctx context.Context, at *side.Cluster, request quiesce.Request) (_ *quiesce.Plan, err error) {
@@ -59,13 +81,15 @@ func (w workloads) controllers(catalog *object.Catalog) (keys []object.Key) {
 func (w workloads) atSource(ctx context.Context, named, claims []object.Key) (*quiesce.Plan, error) {
 	return w.find(ctx, w.route.Source, quiesce.Request{
 		Holder: holderPrefix + w.route.name, Namespaces: w.record.Namespaces,
-		Controllers: w.controllers(w.route.Source.Catalog), Workloads: named, Claims: claims,
+		Controllers: w.controllers(w.route.Source.Catalog), Workloads: named, Claims: claims, Pausing: w.pausing,
 	})
 }
 
 // atDestination includes the operators there, which would undo a rollback as the source's would a cutover.
 func (w workloads) atDestination(ctx context.Context, named, claims []object.Key) (*quiesce.Plan, error) {
-	request := quiesce.Request{Holder: destinationHolder(w.route.name), Inherits: holderPrefix, Workloads: named, Claims: claims}
+	request := quiesce.Request{
+		Holder: destinationHolder(w.route.name), Inherits: holderPrefix, Workloads: named, Claims: claims, Pausing: w.pausingAtDestination(),
+	}
 	for _, key := range w.controllers(w.route.Destination.Catalog) {
 		if mapped := w.route.mappings().Key(key); mapped != key || !w.route.SameCluster() {
 			request.Controllers = append(request.Controllers, mapped)
@@ -77,7 +101,7 @@ func (w workloads) atDestination(ctx context.Context, named, claims []object.Key
 // usingTargets finds what could run at the destination on a half-made copy.
 func (w workloads) usingTargets(ctx context.Context, targets []object.Key) (*quiesce.Plan, error) {
 	return w.find(ctx, w.route.Destination,
-		quiesce.Request{Holder: destinationHolder(w.route.name), Inherits: holderPrefix, Claims: targets})
+		quiesce.Request{Holder: destinationHolder(w.route.name), Inherits: holderPrefix, Claims: targets, Pausing: w.pausingAtDestination()})
 }
 
 // started finds what a cutover has started: the workloads that it made or resumed,
@@ -105,7 +129,9 @@ func (w workloads) resumeSource(ctx context.Context, stopped *quiesce.Plan) (_ *
 		}
 	}
 	stopped.AwaitWriters(ctx)
-	return stopped, stopped.Resume(ctx)
+	err = stopped.Resume(ctx)
+	w.report.Record(stopped.LeftPaused(ctx)...)
+	return stopped, err
 }
 
 func keysOf(p *quiesce.Plan) (keys []object.Key) {
@@ -150,7 +176,7 @@ func requireStopped(ctx context.Context, source *quiesce.Plan) error {
 }
 
 func checkSourceStaysStopped(ctx context.Context, rt route, r *record.Record) (report.Findings, error) {
-	stopped, err := workloads{rt, r}.find(ctx, rt.Source, quiesce.Request{Holder: holderPrefix + rt.name, Namespaces: r.Namespaces})
+	stopped, err := workloads{route: rt, record: r}.find(ctx, rt.Source, quiesce.Request{Holder: holderPrefix + rt.name, Namespaces: r.Namespaces})
 	if err != nil {
 		return nil, err
 	}

@@ -89,5 +89,6 @@ func resumeAbandoned(ctx context.Context, env workflow.Env, restored, namespace 
 		findings = append(findings, elsewhere...)
 		return len(elsewhere) > 0
 	})
-	return findings, p.Resume(held.guard(ctx))
+	err = p.Resume(held.guard(ctx))
+	return append(findings, p.LeftPaused(ctx).Of(report.Gap)...), err
 }

@@ -80,7 +80,9 @@ func (p planner) undoes() bool {
 }
 
 func (p planner) planUnder(ctx context.Context, held *locks, d *draft.Draft, identity cluster.Identity) (*Restore, error) {
-	finder := writers.Finder{Target: p.target, Relations: d.Relations, RunID: p.order.env.RunID, Report: p.report, Undo: p.order.takesUndo()}
+	finder := writers.Finder{
+		Target: p.target, Relations: d.Relations, RunID: p.order.env.RunID, Report: p.report, Undo: p.order.takesUndo(), Timeout: p.order.timeout(),
+	}
 	var near neighbours
 	if p.source.backup != nil {
 		var err error
@@ -153,6 +155,7 @@ func (p planner) makePlan(ctx context.Context, a adapted, removals []plan.Remova
 	for _, g := range claims.Groups(a.draft, a.claims) {
 		input.Tasks = append(input.Tasks, g.Task(filler.Fill))
 	}
+	writers.OrderDeployers(input.Desired, input.Tasks)
 	made, err := p.planSparingDependents(ctx, input, plan.Planner{
 		Client: p.target.Client, Catalog: p.target.Served, Relations: p.source.Relations, Platforms: a.draft.Platforms,
 		PruneVolumes: p.order.spec.PruneVolumes, Unstopped: quiesce.Original,

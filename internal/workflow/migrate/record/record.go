@@ -49,7 +49,7 @@ type Record struct {
 	Volumes Volumes `json:"volumes,omitempty"`
 	// Namespaces are those of the source in which workloads may be stopped.
 	Namespaces []string `json:"namespaces,omitempty"`
-	// Stops are the workloads that the last cutover set out to stop.
+	// Stops are the workloads that the last cutover set out to stop, and the GitOps objects that it set out to pause.
 	Stops packedKeys `json:"stops,omitempty"`
 	// Created are the objects that cutovers have made or started at the destination.
 	Created  packedKeys `json:"created,omitempty"`
@@ -155,7 +155,7 @@ func (r *Record) Volume(claim, target object.Key) *Volume {
 }
 
 // BeginStop notes, before a cutover stops them, the workloads and where to look for what it has stopped.
-func (r *Record) BeginStop(workloads []object.Key, namespaces []string, now time.Time) {
+func (r *Record) BeginStop(workloads, deployers []object.Key, namespaces []string, now time.Time) {
 	if r.Phase != Stopping {
 		r.Phase, r.StoppedAt = Stopping, now.UTC()
 	}
@@ -163,7 +163,7 @@ func (r *Record) BeginStop(workloads []object.Key, namespaces []string, now time
 	for _, key := range workloads {
 		all.Insert(key.Namespace)
 	}
-	r.Stops, r.Namespaces = workloads, sets.List(all)
+	r.Stops, r.Namespaces = slices.Concat(workloads, deployers), sets.List(all)
 }
 
 // Own adds keys to Created.

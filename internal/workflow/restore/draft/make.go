@@ -153,7 +153,8 @@ func (d *Draft) convert(it *Item, in Input) error {
 		return err
 	}
 	it.Key = it.Object.Key
-	it.Policy, it.Owners, it.Managers = in.Policy, it.Source.Owners, it.Source.Managers()
+	running, _ := quiesce.Original(it.Source) // Clean has read its record.
+	it.Policy, it.Owners, it.Managers = in.Policy, it.Source.Owners, running.Managers()
 	if in.Update[it.Key] {
 		it.Policy = plan.Update
 	}

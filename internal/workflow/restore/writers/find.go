@@ -1,9 +1,11 @@
 package writers
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
@@ -26,6 +28,8 @@ type Finder struct {
 	Report    *report.Report
 	// Undo says that the restore takes an undo backup, which must have all that was written.
 	Undo bool
+	// Timeout bounds the wait for a GitOps sync that is under way.
+	Timeout time.Duration
 }
 
 // Request is what a restore is about to do.
@@ -118,6 +122,7 @@ func (f Finder) Find(ctx context.Context, q Request) (_ *Writers, err error) {
 		}
 	}
 	f.Report.Record(w.stillStopped(q.Plan.Steps)...)
+	f.Report.Record(f.foreseeReverts(ctx, q.Plan)...)
 	return w, nil
 }
 
@@ -218,17 +223,21 @@ func (f Finder) findHeld(ctx context.Context, q Request) (held []object.Key, toS
 }
 
 func (f Finder) findToStop(ctx context.Context, request quiesce.Request, howLong string, bare []*object.Object) (*quiesce.Plan, error) {
+	request.Pausing = f.pausing()
 	found, err := f.find(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	found.DeletePods(bare)
+	for _, workload := range found.Workloads {
+		f.Report.AllowAnnotated(workload.Seen)
+	}
 	f.Report.Record(found.Findings...)
 	for _, workload := range found.Workloads {
 		f.Report.Record(report.WorkloadStopped.On(workload.Key,
 			"%s %s, and is stopped %s", workload.Key.Short(), workload.Reason, howLong))
 	}
-	if err := found.Err(); err != nil || !f.Undo {
+	if err := cmp.Or(found.Err(), f.refuseUnpaused(found)); err != nil || !f.Undo {
 		return found, report.Refuse(err)
 	}
 	doomed, err := found.DoomedClaims(ctx)
@@ -262,12 +271,13 @@ func (f Finder) findGrounded(ctx context.Context, q Request, wereHeldFor func(ob
 
 // findLeftover tolerates failure: a user who may not look for workloads has stopped none.
 func (f Finder) findLeftover(ctx context.Context, request quiesce.Request) []*quiesce.Plan {
+	request.Pausing = f.pausing()
 	found, err := f.find(ctx, request)
 	if err != nil {
 		return nil
 	}
 	found.Workloads = slices.DeleteFunc(found.Workloads, func(workload quiesce.Workload) bool {
-		return workload.Seen.Annotation(quiesce.Annotation) == ""
+		return workload.Seen.Annotation(quiesce.Annotation) == "" && !workload.Paused
 	})
 	return []*quiesce.Plan{found}
 }

@@ -25,7 +25,7 @@ type Outcome struct {
 	AwaitingInit []object.Key
 }
 
-// Resume returns the workloads that it has started, and a finding for each that stays stopped.
+// Resume returns the workloads that it has started, and a finding for each that stays stopped and each deployer that stays paused.
 func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (started []object.Key, findings report.Findings, _ error) {
 	// A request that failed or was interrupted may have landed all the same.
 	live := func(key object.Key) *object.Object {
@@ -58,6 +58,7 @@ func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (s
 			}
 			return false
 		})
+		p.Restored(func(key object.Key) *object.Object { return updatedTo(done.Plan.Step(key)) })
 		errs = append(errs, p.Resume(ctx))
 	}
 	for namespace, p := range w.ofClaims {
@@ -68,6 +69,9 @@ func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (s
 	}
 	for _, p := range w.leftover {
 		resume(p, len(broken) == 0)
+	}
+	for _, p := range append(w.toStop(), w.leftover...) {
+		findings = append(findings, p.LeftPaused(ctx)...)
 	}
 	return started, findings, errors.Join(errs...)
 }

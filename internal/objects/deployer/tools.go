@@ -1,0 +1,122 @@
+// Package deployer finds the GitOps objects that would undo a change to an object, and says
+// how each is paused. A deployer is such an object: an Application, a Kustomization or a HelmRelease.
+package deployer
+
+import (
+	"encoding/json"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"davit.dev/davit/internal/model/object"
+)
+
+// A Path names a field under spec.
+type Path []string
+
+// A Change is one field that pausing sets.
+type Change struct {
+	Path Path
+	// Value is absent for a field that is removed.
+	Value json.RawMessage
+}
+
+// A mark is what an object says of its deployer.
+type mark struct {
+	// namespace is "" if the mark does not tell, and so may name be.
+	namespace, name string
+	// vague is set for a mark that other tools write too.
+	vague bool
+	// exact is set for a mark that names its own object, and so was not copied from another.
+	exact bool
+}
+
+func (m mark) names(d object.Key) bool {
+	return m.name == d.Name && (m.namespace == "" || m.namespace == d.Namespace)
+}
+
+// A verdict is what a deployer's status and spec say of one object.
+type verdict int
+
+const (
+	unknown verdict = iota
+	deploys
+	doesNotDeploy
+	// deploysOriginal is for an object of the same name in another namespace, whose marks a clone has.
+	deploysOriginal
+)
+
+// A tool is one kind of deployer. In its functions d is the deployer, as it is when no run has paused it.
+type tool struct {
+	kind schema.GroupKind
+	// markOn reads an object's mark.
+	markOn func(o *object.Object) (mark, bool)
+	// homes are the usual namespaces of a deployer whose mark names none.
+	homes []string
+	// judge compares a deployer with an object that has its mark.
+	judge func(d, o *object.Object) verdict
+	// pause returns nothing if d does not act by itself. record is an annotation that must survive on what d deploys.
+	pause func(d *object.Object, record string) []Change
+	// spares reports whether d leaves these fields of o as others set them.
+	spares func(d, o *object.Object, fields []Path) bool
+	// heals reports whether d reverts a change without waiting for a new revision.
+	heals func(d *object.Object) bool
+	// busy reports whether d has begun work that a pause does not end.
+	busy func(d *object.Object) bool
+	// unstoppable says why d has its children deploy, whether they are paused or not.
+	unstoppable func(d *object.Object) string
+}
+
+var tools = []tool{application, applicationSet, kustomization, helmRelease}
+
+func toolOf(key object.Key) (tool, bool) {
+	i := slices.IndexFunc(tools, func(t tool) bool { return key.Is(t.kind) })
+	if i < 0 {
+		return tool{}, false
+	}
+	return tools[i], true
+}
+
+// Busy reports whether a deployer is in the middle of work that a pause does not end.
+func Busy(d *object.Object) bool {
+	t, _ := toolOf(d.Key)
+	return t.busy != nil && t.busy(d)
+}
+
+// Pause returns what keeps a deployer from acting, which is nothing if it acts only when asked.
+// record is the annotation in which the caller notes a pause.
+func Pause(d *object.Object, record string) []Change {
+	if t, ok := toolOf(d.Key); ok {
+		return t.pause(d, record)
+	}
+	return nil
+}
+
+// Marks reports whether o bears the mark of the deployer d. It makes no request.
+func Marks(d object.Key, o *object.Object) bool {
+	t, ok := toolOf(d)
+	if !ok {
+		return false
+	}
+	m, marked := t.markOn(o)
+	return marked && m.names(d)
+}
+
+// Is reports whether a key is of a deployer's kind.
+func Is(key object.Key) bool {
+	_, ok := toolOf(key)
+	return ok
+}
+
+// judgeList compares an object with those that a deployer says it has deployed.
+func judgeList(listed []object.Key, o *object.Object) verdict {
+	switch {
+	case len(listed) == 0:
+		return unknown
+	case slices.Contains(listed, o.Key):
+		return deploys
+	case slices.ContainsFunc(listed, func(key object.Key) bool { return key.Is(o.Key.GroupKind()) && key.Name == o.Key.Name }):
+		return deploysOriginal
+	}
+	return doesNotDeploy
+}
