@@ -1,0 +1,46 @@
+package e2e
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
+)
+
+func platformOf(name, rules string) string {
+	return document("davit.dev/v1alpha1", "Platform", name, "spec: {rules: ["+rules+"]}")
+}
+
+func TestUsersPlatformRules(t *testing.T) {
+	p := newTrip(t, labtest.APIServer(t), labtest.Private(t))
+	p.source(configMap("settings, annotations: {mesh.example/id: old}", "color: blue, zone: a"), configMap("issued, labels: {mesh.example/issued: 'yes'}", ""))
+	mesh := platformOf("mesh", `{kinds: [ConfigMap], when: {"metadata.labels['mesh.example/issued']": "*"}, skip: true},
+  {drop: ["metadata.annotations['mesh.example/*']"]}`)
+
+	p.run("backup", "create", "b", "-n", p.ns, "--context", p.from.Context, "--platforms", p.file(strings.Replace(mesh, "when:", "wehn:", 1))).
+		wantCode(2).wantText("wehn")
+	p.backUp("--platforms", p.file(mesh))
+
+	// The backup brings its rules, and the target adds its own.
+	p.to.Kubectl(t, "create", "-f", filepath.Join(need.Checkout(t), "deploy", "chart", "crds", "davit.dev_platforms.yaml"))
+	p.to.WaitServed(t, "crd/platforms.davit.dev")
+	p.to.Apply(t, "", platformOf("zones", "{kinds: [ConfigMap], drop: [data.zone]}"))
+	p.restore().wantQuiet()
+	p.want("configmap/settings", "data", `{"color":"blue"}`, "metadata.annotations", "")
+	p.want("configmap/issued", "kind", "")
+
+	p.target(configMap("settings, annotations: {mesh.example/id: new}", "color: red, zone: b"), configMap("later, labels: {mesh.example/issued: 'yes'}", ""))
+	p.restore("--existing-resource-policy=update", "--prune", "--yes").wantQuiet()
+	p.want("configmap/settings", "data", `{"color":"blue","zone":"b"}`, `metadata.annotations.mesh\.example/id`, "new")
+	p.want("configmap/later", "kind", "ConfigMap")
+	p.ok("backup", "diff", "b", "--context", p.to.Context)
+
+	// A file's rules replace the backup's of that name, and a faulty resource stops nobody.
+	p.to.Apply(t, "", platformOf("faulty", "{drop: [metadata]}"))
+	p.restore("--platforms", p.file(platformOf("mesh", "{drop: [data.other]}")), "--include-names=issued").
+		wantCode(0).wantFinding(report.PlatformIgnored, report.Warning)
+	p.want("configmap/issued", "kind", "ConfigMap")
+}
