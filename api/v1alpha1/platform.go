@@ -35,6 +35,7 @@ type PlatformSpec struct {
 	Controller string `json:"controller,omitempty"`
 
 	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1000
 	// +listType=atomic
 	Rules []PlatformRule `json:"rules"`
 }

@@ -153,6 +153,7 @@ spec:
                   - message: set one of skip, drop, keep, hold and aliasOf
                     rule: '[has(self.skip) && self.skip, has(self.drop), has(self.keep),
                       has(self.hold), has(self.aliasOf)].exists_one(given, given)'
+                maxItems: 1000
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: atomic
