@@ -47,7 +47,7 @@ func TestAppOfEKS(t *testing.T) {
 	t.Run("a clone binds nothing, and the original comes back", func(t *testing.T) {
 		p := to(t, blue)
 		p.restore("--namespace-mappings=NS:NS-copy").wantQuiet().wantFinding(report.BindingHeld, report.Note)
-		p.want("-n NS-copy targetgroupbindings", "items.#", "0")
+		p.want("-n NS-copy targetgroupbindings", "items.0", "")
 		p.kubectl(blue, "delete targetgroupbinding/own")
 		p.restore().wantQuiet()
 		wantTraffic(t, "own", blue)

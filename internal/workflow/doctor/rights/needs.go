@@ -119,7 +119,7 @@ var needs = []need{
 	{all, inApp, "get list", appKinds, required, "read the app's objects"},
 	{all, inApp, "get list", "podtemplates", optional, "take PodTemplates along"},
 	{all, inApp, "get", "namespaces", optional, "keep the namespace's labels"},
-	{all, inCluster, "get list", "resourcesets.davit.dev relations.davit.dev", optional, "use the cluster's ResourceSets and Relations"},
+	{all, inCluster, "get list", "resourcesets.davit.dev relations.davit.dev platforms.davit.dev", optional, "use the cluster's ResourceSets, Relations and Platforms"},
 
 	{all, inApp, "create patch delete", "pods", required, "run movers"},
 	{all, inApp, "create get", "pods/exec", required, "talk to movers and run hooks"},
