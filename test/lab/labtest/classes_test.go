@@ -83,6 +83,25 @@ func TestSnapshotsFailBrieflyOrForGood(t *testing.T) {
 	awaitText(t, c, ns, "volumesnapshot/broken", "{.status.error.message}", "FailedPrecondition")
 }
 
+func TestNodeLocalSnapshotFillsVolumesOnItsNodeOnly(t *testing.T) {
+	t.Parallel()
+	c, _ := Clusters(t)
+	class := c.NewClass(t, ClassSpec{Behaviour: csi.Behaviour{Topology: csi.NodeLocal}}).Name
+	ns := c.Namespace(t)
+	// This is what the scheduler does for a claim's first pod.
+	place := func(claim, node string) {
+		c.Kubectl(t, "annotate", "-n", ns, "pvc/"+claim, "volume.kubernetes.io/selected-node="+node)
+	}
+	c.Apply(t, ns, claim("live", "storageClassName: "+class))
+	place("live", "c1-b")
+	awaitText(t, c, ns, "pvc/live", "{.status.phase}", "Bound")
+	c.Apply(t, ns, snapshotOf("live", csi.Snapshots)+cloneOf("live", "near", class)+cloneOf("live", "far", class))
+	place("near", "c1-b")
+	awaitText(t, c, ns, "pvc/near", "{.status.phase}", "Bound")
+	place("far", "c1-a")
+	awaitText(t, c, ns, "events", `{.items[?(@.involvedObject.name=="far")].message}`, "ResourceExhausted")
+}
+
 func TestGroupSnapshotIsOfOneInstantAndLeavesItsZone(t *testing.T) {
 	t.Parallel()
 	c, _ := Clusters(t)
