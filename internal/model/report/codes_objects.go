@@ -19,7 +19,7 @@ var (
 	NodePortTaken   = declare("node-port-taken", Gap, "Another Service has a node port that you chose, so the restored one gets another. It is a note for a clone beside its original.")
 	ClusterIPLost   = declare("cluster-ip-lost", Gap, "A cluster IP that you chose is taken or outside the target's range, so the Service gets another. It is a note for a clone beside its original.")
 	HostsShared     = declare("hosts-shared", Note, "With `--activate hosts`, a clone's Ingress or route names the same hosts as its original, and may get its traffic.")
-	FieldsDropped   = declare("fields-dropped", Gap, "The target's definition of a kind has no place for some fields of a custom resource, which the server drops.")
+	FieldsDropped   = declare("fields-dropped", Gap, "The server drops some fields of an object: its version of Kubernetes lacks them, their feature gate is off, or a custom kind's definition has no place for them.")
 	OperatorMissing = declare("operator-missing", Gap, "A pod is left to the custom resource that controls it, and that is neither restored nor in the target.")
 	SnapshotSkipped = declare("snapshot-skipped", Note, "A VolumeSnapshot is not restored, since it refers to the source's storage system.")
 	LeftToPlatform  = declare("left-to-platform", Note, "A field that the source's platform assigned, such as a generated host, is left to the target. "+

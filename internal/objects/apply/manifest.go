@@ -33,6 +33,7 @@ func (e *executor) applyManifest(ctx context.Context, s *plan.Step) error {
 		if err != nil || dryRun {
 			return applied, err
 		}
+		s.CheckKept(o.Raw, applied)
 		if s.Action == report.Update {
 			applied, err = e.dropFormerDeployers(ctx, s, applied)
 		}

@@ -50,6 +50,7 @@ func (e *executor) advance(ctx context.Context, s *plan.Step, from, to *object.O
 			if apierrors.IsConflict(err) { // Its controller writes the status meanwhile.
 				return false, nil
 			}
+			s.CheckKept(patch, written)
 			return true, err
 		})
 		return written, err

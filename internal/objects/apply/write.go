@@ -181,7 +181,9 @@ func (e *executor) create(ctx context.Context, s *plan.Step, owners []metav1.Own
 		}
 	}
 	err = e.write(ctx, s, func() (*object.Object, error) {
-		return e.plan.Client.Create(ctx, s.Resource, s.Key.Namespace, o.Raw, options)
+		created, err := e.plan.Client.Create(ctx, s.Resource, s.Key.Namespace, o.Raw, options)
+		s.CheckKept(o.Raw, created)
+		return created, err
 	})
 	if err == nil && s.Desired.Stopped != nil {
 		err = e.advance(ctx, s, s.Desired.Stopped, cmp.Or(s.Desired.Prelude, s.Desired.Object), options)

@@ -24,6 +24,7 @@ func (p Planner) compare(ctx context.Context, s *Step) {
 	if try := p.comparer().compare(s); try != nil {
 		try.options.DryRun = true
 		proposed, rejected := p.Client.Patch(ctx, s.Resource, s.Key.Namespace, s.Key.Name, try.patchType, try.body, try.options)
+		s.CheckKept(try.body, proposed)
 		p.comparer().conclude(s, try, proposed, rejected)
 	}
 }
@@ -121,7 +122,8 @@ func (p *Plan) TryCreate(ctx context.Context, s *Step) (err error) {
 		}
 	}
 	options := cluster.WriteOptions{DryRun: true, Strict: p.Method == ServerSideApply}
-	_, err = p.Client.Create(ctx, s.Resource, o.Key.Namespace, o.Raw, options)
+	answer, err := p.Client.Create(ctx, s.Resource, o.Key.Namespace, o.Raw, options)
+	s.CheckKept(o.Raw, answer)
 	heldByOld := s.Action == report.Replace && (cluster.IsAlreadyAllocated(err) || cluster.ExceedsQuota(err))
 	if apierrors.IsAlreadyExists(err) || heldByOld {
 		return nil

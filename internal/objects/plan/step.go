@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -72,6 +73,8 @@ type Step struct {
 	UID             types.UID
 	ResourceVersion string
 	Generation      int64
+	// Dropped are the paths of the desired fields that the server has not kept, or would not.
+	Dropped []string
 	// Applied is the server's answer to a server-side apply.
 	Applied *object.Object
 
@@ -125,9 +128,9 @@ func (s *Step) caveats() report.Findings {
 	case s.Desired == nil || s.Err != nil:
 		return nil
 	case s.Live == nil || s.Action == report.Replace:
-		return s.Desired.IfCreated
+		return slices.Concat(s.Desired.IfCreated, s.droppedFinding())
 	}
-	return s.Desired.IfKept
+	return slices.Concat(s.Desired.IfKept, s.droppedFinding())
 }
 
 // Advised is an error that already says what to do next.

@@ -124,8 +124,12 @@ func (set *stepSet) resolve(o *object.Object, aggregated []object.Resource, clus
 	for _, r := range set.future.Resources() {
 		kinds = append(kinds, r.Kind)
 	}
-	return served, fmt.Errorf("cluster %s does not serve the kind %s of %s; install its CustomResourceDefinition or leave these objects out%s",
-		clusterName, kind.Kind, o.APIVersion, report.DidYouMean(kind.Kind, slices.DeleteFunc(kinds, func(k string) bool { return k == kind.Kind })))
+	remedy := "install its CustomResourceDefinition"
+	if cluster.IsBuiltInGroup(kind.Group) {
+		remedy = "use a version of Kubernetes that does,"
+	}
+	return served, fmt.Errorf("cluster %s does not serve the kind %s of %s; %s or leave these objects out%s",
+		clusterName, kind.Kind, o.APIVersion, remedy, report.DidYouMean(kind.Kind, slices.DeleteFunc(kinds, func(k string) bool { return k == kind.Kind })))
 }
 
 // unread returns the objects to read, each with the kind and the version to read it as.

@@ -82,10 +82,14 @@ func (c *Change) recordOutcome(entries Entries) {
 			if s.Applied != nil {
 				live = s.Applied
 			}
-			entries[s.Key] = inventory.Entry{
+			entry := inventory.Entry{
 				Key: s.Key, UID: live.UID, Role: c.role, Order: m.Order,
 				Manifest: m.Digest(), Ignored: ignoredDigest(m), Live: fingerprint(live), Sensitive: c.sensitive,
 			}
+			if len(s.Dropped) > 0 {
+				entry.Live = "" // It is not as declared, so the next sync must look at it again.
+			}
+			entries[s.Key] = entry
 		}
 	}
 }
