@@ -3,10 +3,27 @@ export CGO_ENABLED := 0
 
 LAB := go run ./hack/lab
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
-# make lint runs go vet.
-TEST_FLAGS ?= -vet=off -count=1 -parallel=6 -timeout=30m
+# make lint has the checks of go vet.
+TEST_FLAGS ?= -vet=off -count=1 -parallel=6 -timeout=$(if $(DAVIT_TEST_ALL),2h,30m)
+# The same as in test/lab/programs.
+OLDEST_KUBERNETES := 1.29.4
+NEWEST_KUBERNETES := 1.34.3
 
-.PHONY: build generate test test-packages test-short soak demo bench image dist lint clean
+# The product is all under internal/. The other tests drive its binary, where the race detector does not reach.
+ifdef DAVIT_TEST_ALL
+RACE_PACKAGES = $(shell go list ./internal/...)
+RACE_FLAGS := -race
+else
+CONCURRENT := '^[[:space:]]*go |\.Go\(|AfterFunc\(|cluster\.ForEach\(|sync\.(RW)?Mutex|atomic\.'
+RACE_PACKAGES = $(shell go list $(sort $(dir $(shell grep -rlE --include='*.go' $(CONCURRENT) ./internal))))
+# These libraries only compute, and the detector makes them many times slower.
+UNWATCHED := github.com/klauspost/compress/... github.com/restic/chunker go.yaml.in/yaml/... golang.org/x/crypto/scrypt
+RACE_FLAGS := -race $(UNWATCHED:%=-gcflags=%=-race=false)
+endif
+# The longest come first, so that the rest run beside them.
+PLAIN_PACKAGES = $(filter-out $(RACE_PACKAGES),$(shell go list ./test/... ./...))
+
+.PHONY: build generate test test-all test-versions test-packages test-short soak demo bench image dist lint clean
 
 build:
 	go build -o bin/davit ./cmd/davit
@@ -19,10 +36,22 @@ generate:
 test:
 	$(LAB) with $(MAKE) --no-print-directory test-packages
 
-# The product is all under internal/. The other tests drive its binary, where the race detector does not reach.
+test-all:
+	DAVIT_TEST_ALL=1 $(MAKE) --no-print-directory test; status=$$?; $(MAKE) --no-print-directory test-versions && exit $$status
+
+test-versions:
+	status=0; for versions in $(OLDEST_KUBERNETES),$(NEWEST_KUBERNETES) $(NEWEST_KUBERNETES),$(OLDEST_KUBERNETES); do \
+		DAVIT_LAB= DAVIT_TEST_CONTEXTS= DAVIT_TEST_ALL=1 DAVIT_LAB_KUBERNETES=$$versions \
+		go test $(TEST_FLAGS) ./test/e2e -run TestMainJobsAcrossVersions || status=1; \
+	done; exit $$status
+
+# All packages share one binary. The race build uses the time that the first tests spend waiting.
+test-packages: export DAVIT_TEST_BINARY ?= $(CURDIR)/bin/test/davit
 test-packages:
-	go test $(TEST_FLAGS) $$(go list ./... | grep -v /internal/); plain=$$?; \
-	CGO_ENABLED=1 go test -race $(TEST_FLAGS) ./internal/... && exit $$plain
+	go build -buildvcs=false -ldflags='-s -w' -o bin/test/davit ./cmd/davit
+	@CGO_ENABLED=1 nice -n 19 go build $(RACE_FLAGS) $(RACE_PACKAGES) & \
+	go test $(TEST_FLAGS) $(PLAIN_PACKAGES); plain=$$?; wait; \
+	CGO_ENABLED=1 go test $(RACE_FLAGS) $(TEST_FLAGS) $(RACE_PACKAGES) && exit $$plain
 
 test-short:
 	go test -short ./...
@@ -51,8 +80,7 @@ dist:
 lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/davit-lint$(CURDIR)
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on: $$files"; exit 1; }
-	go vet ./...
-	linter=$$($(LAB) find golangci-lint) && "$$linter" run
+	linter=$$($(LAB) find golangci-lint) && GOGC=400 GOMEMLIMIT=6GiB "$$linter" run
 
 clean:
 	rm -rf bin dist

@@ -10,6 +10,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // hookedApp is a pod "db" with a claim "data", whose pre hook is steered by files in /tmp.
@@ -93,6 +94,7 @@ func TestBackupHooksSurroundTheCopyHoweverItEnds(t *testing.T) {
 		wantNoMovers(a.t, a.c, a.ns)
 	})
 	app.step("a suspended run lets the app go, and knows it when it wakes", func(a hookedApp) {
+		need.Slow(a.t, "waits for the watchdog to fire")
 		p := a.held("suspended").signal(syscall.SIGSTOP)
 		labtest.Eventually(a.t, a.holds("test -e /tmp/posts"))
 		p.signal(syscall.SIGCONT).wait().wantCode(3).wantFinding(report.HookWatchdogFired, report.Gap)
@@ -146,6 +148,7 @@ func TestABackupHasItsClaimsToItself(t *testing.T) {
 }
 
 func TestHooksThatHangOrHaveNoShell(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	t.Parallel()
 	c, _ := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers().withQuickKey(), c.Namespace(t)

@@ -12,6 +12,7 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func testStoppedOperator(t *testing.T, s *claimSite) {
@@ -154,6 +155,7 @@ func (h *claimHistory) check() {
 }
 
 func testRandomClaims(t *testing.T, s *claimSite) {
+	need.Slow(t, "kills davit at many points")
 	const seed, steps = 9, 100
 	random := rand.New(rand.NewPCG(seed, seed))
 	var histories []*claimHistory

@@ -46,12 +46,15 @@ func TestMigrateThroughEveryEndpoint(t *testing.T) {
 		carry(m.in(t), settings.Route, func() { m.in(t).admitRoute(haproxy) })
 	})
 	t.Run("LoadBalancer", func(t *testing.T) {
+		need.Slow(t, "stages the app once more")
 		carry(m.in(t), settings.LoadBalancer, nil, "--endpoint-type=loadbalancer")
 	})
 	t.Run("ClusterIP", func(t *testing.T) {
+		need.Slow(t, "stages the app once more")
 		carry(m.in(t), settings.ClusterIP, nil, "--endpoint-type=ClusterIP")
 	})
 	t.Run("a relay keeps resetting, and a client without the certificate is turned away", func(t *testing.T) {
+		need.Slow(t, "stages the app once more")
 		m := m.in(t)
 		relay, err := net.Listen("tcp", labtest.HostAddress(t)+":0")
 		if err != nil {

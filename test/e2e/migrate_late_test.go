@@ -17,6 +17,7 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // A lateRequest is a write that has left davit, and reaches the server only when the test says so.
@@ -95,6 +96,7 @@ func TestAWriteThatArrivesAfterARollbackLeavesOnlyTheSourceRunning(t *testing.T)
 }
 
 func TestAPodThatArrivesAfterARollbackIsNotScheduled(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	t.Parallel()
 	c := labtest.APIServer(t)
 	m := newNodelessMove(t, c, c)
@@ -149,6 +151,7 @@ func TestAWorkloadThatIsCreatedStoppedEndsAsItWas(t *testing.T) {
 }
 
 func TestARollbackSaysWhenAnOperatorMayRunTheDestination(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	t.Parallel()
 	c := labtest.APIServer(t)
 	m := newNodelessMove(t, c, c)
@@ -183,6 +186,7 @@ func TestARollbackSaysWhenAnOperatorMayRunTheDestination(t *testing.T) {
 
 // A backup or a restore takes the same lease, so neither works on a claim while a migration does.
 func TestAMigrationWaitsForTheLeasesOfItsClaims(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	t.Parallel()
 	from, to := labtest.Clusters(t)
 	m := newMove(t, from, to, smallClaim, asUser)

@@ -42,6 +42,7 @@ var manualBlock = regexp.MustCompile("(?s)```\n(davit migrate .*?)\n```")
 
 // Each block of commands in the manual moves a synced app.
 func TestMigrateAsTheManualSays(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	t.Parallel()
 	from, to := labtest.Clusters(t)
 	manual, err := os.ReadFile(filepath.Join(need.Checkout(t), "docs", "migrate.md"))

@@ -7,9 +7,11 @@ import (
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestMigrateAStockPostgreSQLWithNoFlag(t *testing.T) {
+	need.Slow(t, "runs PostgreSQL in a pod")
 	t.Parallel()
 	from, to := labtest.Clusters(t)
 	m := &move{T: t, davit: newDavit(t).withMovers(), from: from, to: to, name: labtest.Name(t), source: from.Namespace(t), target: labtest.Name(t)}

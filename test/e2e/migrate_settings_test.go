@@ -13,6 +13,7 @@ import (
 
 // Settings for all migrations would reach other tests, so this one has a cluster to itself.
 func TestMigrateSettingsAndTheirPrecedence(t *testing.T) {
+	need.Slow(t, "starts control planes of its own")
 	t.Parallel()
 	c := labtest.Private(t)
 	examples := filepath.Join(need.Checkout(t), "examples")

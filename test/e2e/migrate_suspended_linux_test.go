@@ -6,9 +6,11 @@ import (
 
 	"davit.dev/davit/internal/workflow/migrate/record"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestACutoverThatWakesAfterARollbackChangesNothing(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	t.Parallel()
 	from, to := labtest.APIServers(t)
 	m := newNodelessMove(t, from, to)

@@ -9,6 +9,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/workflow/migrate/record"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 const ledgerCompanions = `
@@ -128,6 +129,7 @@ func TestMigrateARunningApp(t *testing.T) {
 }
 
 func TestMigrateSurvivesAKillInEachPhase(t *testing.T) {
+	need.Slow(t, "kills davit at many points")
 	t.Parallel()
 	from, to := labtest.Clusters(t)
 	m := newMove(t, from, to, smallClaim, asUser)

@@ -13,6 +13,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/workflow/migrate/record"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 const toNewCluster = "destination: {kubeconfigSecretName: new-cluster}"
@@ -176,6 +177,7 @@ spec:
 `
 
 func testMigrationKills(t *testing.T, s *operatorSite) {
+	need.Slow(t, "kills davit at many points")
 	start := func() *process { return s.operator(t, "--leader-elect=false", "--max-runs=16") }
 	operator := start()
 	cancelled, deleted, resumed := s.team(t), s.team(t), s.team(t)

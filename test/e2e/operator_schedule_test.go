@@ -13,6 +13,7 @@ import (
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // never is a schedule that no test lives to see.
@@ -104,6 +105,7 @@ func testUndoExpiry(t *testing.T, s *operatorSite) {
 }
 
 func testRestoreKills(t *testing.T, s *operatorSite) {
+	need.Slow(t, "kills davit at many points")
 	start := func() *process { return s.operator(t, "--leader-elect=false", "--max-runs=16") }
 	operator := start()
 	cancelled, deleted := s.team(t), s.team(t)

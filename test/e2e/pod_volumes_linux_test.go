@@ -9,6 +9,7 @@ import (
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 const (
@@ -96,6 +97,7 @@ func TestPodsComeBackWithTheirEmptyDirAndEphemeralVolumes(t *testing.T) {
 }
 
 func TestATeamKeepsAnEmptyDirInARestrictedNamespace(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	t.Parallel()
 	c, _ := labtest.Clusters(t)
 	d, ns := newDavit(t).withQuickKey().withMovers(), c.Namespace(t, restrictedLevel)

@@ -122,6 +122,7 @@ const activeChart = `
 `
 
 func TestClonedReleaseStaysInertUnderHelm(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	for _, serverSide := range []string{"true", "false"} {
 		t.Run("server-side="+serverSide, func(t *testing.T) {
 			c := labtest.APIServer(t)

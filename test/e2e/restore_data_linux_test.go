@@ -12,6 +12,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/mover/movertest"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestRestoreOverLiveDataStopsWritersAndBringsThemBackAfterAKill(t *testing.T) {
@@ -125,6 +126,7 @@ func TestRestoreNeitherWipesNorExposesAVolumeByAccident(t *testing.T) {
 }
 
 func TestAnInterruptedRestoreStartsNoWriterBesideOneThatIsEnding(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()

@@ -10,6 +10,7 @@ import (
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/workflow/restore/mark"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestARestoreSharesTheGapsOfItsBackup(t *testing.T) {
@@ -169,6 +170,7 @@ func TestAControllerStaysStoppedOverAnotherBackupsHalfWrittenClaim(t *testing.T)
 }
 
 func TestRestoresThatShareOnlyAControllerTakeTurns(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	p := objectTrip(t)
 	p.source(webDeployment, configMap("settings", ""))
 	p.backUp("--resource-set", p.file(`{apiVersion: davit.dev/v1alpha1, kind: ResourceSet, metadata: {name: all}, spec: {

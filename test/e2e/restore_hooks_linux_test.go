@@ -9,6 +9,7 @@ import (
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // loggingHooks each add a line to a file.
@@ -18,6 +19,7 @@ func loggingHooks(file string) string {
 }
 
 func TestRestoreHooksRunOnceInPlaceThoughTheRestoreIsKilled(t *testing.T) {
+	need.Slow(t, "kills davit at many points")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()
@@ -71,6 +73,7 @@ func stallAtPod(prefix string) (func(string, http.ResponseWriter, *http.Request)
 }
 
 func TestRestoreHooksRunForDaemonSetsAndJobsAndAFailureIsAGap(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c1, c2 := labtest.Clusters(t)
 	p := newTrip(t, c1, c2)
 	work := map[string]string{"work": scratchWork}
@@ -105,6 +108,7 @@ func TestAnExecHookWithNoPodIsAGap(t *testing.T) {
 }
 
 func TestAnExecHookRunsInThePodThatAnOperatorMakes(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c1, c2 := labtest.Clusters(t)
 	p := newTrip(t, c1, c2)
 	p.addDatabase()

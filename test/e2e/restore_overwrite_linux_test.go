@@ -9,6 +9,7 @@ import (
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // rotLargestPack flips a bit in the middle of the pack that holds most data.
@@ -100,6 +101,7 @@ func TestARestoreOverwritesOnlyWithDataThatIsSoundAndFits(t *testing.T) {
 }
 
 func TestWhatIsLeftOfADamagedVolumeCanBeAccepted(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()

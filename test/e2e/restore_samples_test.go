@@ -12,6 +12,7 @@ import (
 )
 
 func TestWholeClusterOfRealAppsRestoresIntoANewOneWithEqualSpecs(t *testing.T) {
+	need.Slow(t, "starts control planes of its own")
 	t.Parallel()
 	apps := []struct{ namespace, path string }{
 		{"argocd", "argo-cd/install.yaml"},

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestTheUndoBackupHasTheLastWritesOfAPrunedPod(t *testing.T) {
@@ -35,6 +36,7 @@ func TestTheUndoBackupHasTheLastWritesOfAPrunedPod(t *testing.T) {
 }
 
 func TestTheUndoCommandReversesTheReplacementOfAClaim(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()

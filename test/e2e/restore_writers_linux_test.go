@@ -10,6 +10,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/mover/movertest"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestARestoreEndsNoPodWhoseWritesItsUndoWouldLack(t *testing.T) {
@@ -53,6 +54,7 @@ func TestNoWorkloadStartsAheadOfItsInitHook(t *testing.T) {
 }
 
 func TestAnInitHookRunsOnEachNodeOfADaemonSetThatHasAHostPath(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	hook := shellHook("init.hook.restore", "test -d /host") + "init.hook.restore.velero.io/container-image: '" + labtest.Busybox + "'"
@@ -70,6 +72,7 @@ func TestAnInitHookRunsOnEachNodeOfADaemonSetThatHasAHostPath(t *testing.T) {
 }
 
 func TestAClaimThatARestoreCannotFillKeepsItsWorkloadStopped(t *testing.T) {
+	need.Slow(t, "waits for a lease or a timeout to run out")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, labtest.APIServer(t))
 	p.davit = p.withMovers()

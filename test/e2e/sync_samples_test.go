@@ -52,6 +52,7 @@ func testSyncExample(t *testing.T, c *labtest.Cluster) {
 }
 
 func testSamplesDiffCleanAndLeaveNothing(t *testing.T, c *labtest.Cluster) {
+	need.Slow(t, "syncs many large apps")
 	need.Sample(t, "pipecd")
 	for _, sample := range []struct {
 		path         string

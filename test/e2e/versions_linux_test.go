@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -16,14 +17,11 @@ import (
 // make test-all runs this in a lab whose first cluster is the older one, and in one whose second is.
 func TestMainJobsAcrossVersions(t *testing.T) {
 	need.Slow(t, "repeats others on two versions of Kubernetes")
-	version := func(c *labtest.Cluster) string {
-		return gjson.Get(c.Kubectl(t, "get", "--raw=/version"), "gitVersion").Str
-	}
 	first, second := labtest.Clusters(t)
-	if version(first) == version(second) {
+	if serverVersion(t, first) == serverVersion(t, second) {
 		t.Skip("both clusters have one version: DAVIT_LAB_KUBERNETES gives them two")
 	}
-	t.Logf("%s is %s, and %s is %s", first.Context, version(first), second.Context, version(second))
+	t.Logf("%s is %s, and %s is %s", first.Context, serverVersion(t, first), second.Context, serverVersion(t, second))
 	for name, test := range map[string]func(*testing.T){
 		"backup and restore of volumes":  TestRunningAppMovesToAnotherClusterWithAllItsData,
 		"restricted movers":              TestMoversMeetTheRestrictedLevelAndAQuotaAsTheWorkloadsUser,
@@ -34,11 +32,38 @@ func TestMainJobsAcrossVersions(t *testing.T) {
 		"restore of revisions":           TestPodsComeBackOnTheRevisionsThatTheyRan,
 		"sync":                           TestSyncOfAnUnchangedAppOnlyReadsAndDiffShowsOnlyRealDrift,
 		"prune and its undo":             TestUndoOfAPrunedClaimBringsItsDataBack,
+		"a proxy without SPDY":           testExecOverWebSocket,
 		"migration":                      TestMigrateARunningApp,
 		"migration without a network":    TestAnAppInANamespaceThatDeniesAllTrafficIsBackedUpAndMigrated,
 		"the operator's install and run": TestInstalledOperatorBacksUpRestoresAndMigratesVolumes,
 	} {
 		t.Run(name, test)
+	}
+}
+
+func serverVersion(t *testing.T, c *labtest.Cluster) string {
+	return strings.TrimPrefix(gjson.Get(c.Kubectl(t, "get", "--raw=/version"), "gitVersion").Str, "v")
+}
+
+// Only the newer version takes exec over a WebSocket. The older must say that the volume is missing.
+func testExecOverWebSocket(t *testing.T) {
+	t.Parallel()
+	_, c := labtest.Clusters(t)
+	d, ns := newDavit(t).withQuickKey().withMovers(), c.Namespace(t)
+	c.Apply(t, ns, dataClaim("data")+dataPod{name: "app", claims: []string{"data"}}.pod())
+	c.WaitReady(t, ns, "pod/app")
+	c.Exec(t, ns, "app", "head -c 3000000 /dev/urandom >/data/file")
+	r := backUpData(d, c, ns, "b", apiProxy(t, c, func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if strings.HasPrefix(r.Header.Get("Upgrade"), "SPDY") {
+			r.Header.Del("Upgrade")
+			r.Header.Del("Connection")
+		}
+		pass.ServeHTTP(w, r)
+	})...)
+	if strings.HasPrefix(serverVersion(t, c), programs.OldestKubernetes) {
+		t.Log(r.wantCode(3).wantFinding(report.VolumeNotCopied, report.Gap).Report.Errors)
+	} else if v := claimReport(r.wantCode(0), "data"); v.Bytes != 3000000 {
+		t.Errorf("backed up %+v", v)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/store/repo/repotest"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // storedFile reads a file of a claim from the latest backup, with stock restic.
@@ -88,6 +89,7 @@ func TestSnapshotIsCopiedAfterTheHooksHaveLetGo(t *testing.T) {
 }
 
 func TestPostgresStartsWithItsCommittedRowsAfterABackupUnderLoad(t *testing.T) {
+	need.Slow(t, "runs PostgreSQL in a pod")
 	t.Parallel()
 	c1, c2 := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers().withQuickKey(), c1.Namespace(t, baselineLevel)

@@ -15,6 +15,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/mover/movertest"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestRunningAppMovesToAnotherClusterWithAllItsData(t *testing.T) {
@@ -162,6 +163,7 @@ func TestVolumesLandWhereTheirPodCanRunAndRestoreHooksRun(t *testing.T) {
 }
 
 func TestALostVolumeLandsBesideTheOneThatItsPodStillHas(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()
@@ -191,6 +193,7 @@ func TestALostVolumeLandsBesideTheOneThatItsPodStillHas(t *testing.T) {
 }
 
 func TestALostVolumeIsFilledThoughAPodHasItsCompanionToItself(t *testing.T) {
+	need.Slow(t, "is a rarer case of one that make test runs")
 	c, _ := labtest.Clusters(t)
 	p := newTrip(t, c, c)
 	p.davit = p.withMovers()

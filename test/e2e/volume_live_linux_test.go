@@ -14,6 +14,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/mover/movertest"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // keepAppending makes a log grow until stop is called.
@@ -33,6 +34,7 @@ func keepAppending(t *testing.T, path string) (stop func()) {
 }
 
 func TestALiveCopyOfABusyPostgresIsAGapUnlessItsHookLeavesADump(t *testing.T) {
+	need.Slow(t, "runs PostgreSQL in a pod")
 	t.Parallel()
 	c, _ := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers().withQuickKey(), c.Namespace(t, baselineLevel)

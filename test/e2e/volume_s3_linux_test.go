@@ -12,6 +12,7 @@ import (
 	"davit.dev/davit/internal/volumes/mover/movertest"
 	"davit.dev/davit/test/lab/labtest"
 	"davit.dev/davit/test/lab/miniotest"
+	"davit.dev/davit/test/lab/need"
 )
 
 // watchedStore is MinIO behind a proxy that tells pods' requests from davit's.
@@ -83,6 +84,7 @@ func TestOnlyTrustedMoversOpenTheRepository(t *testing.T) {
 	movertest.Same(t, movertest.Describe(t, data), restored)
 
 	t.Run("the workload does not start when the store is lost during a restore", func(t *testing.T) {
+		need.Slow(t, "waits out the retries of a lost store")
 		to := labtest.Name(t)
 		store.refuse.Store(new(func() bool {
 			_, err := c2.TryKubectl(t, "get", "-n", to, "pvc", "data")

@@ -12,21 +12,31 @@ import (
 	"testing"
 
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/need"
 	"davit.dev/davit/test/soak/model"
 )
 
-// The defaults are the fixed set that `make test` runs.
+// The defaults are the fixed set that `make test` or `make test-all` runs.
 var (
 	seed       = flag.Uint64("seed", 379, "decides every app, operation and fault")
-	operations = flag.Int("ops", 24, "the number of steps, over all worlds")
+	operations = flag.Int("ops", fixedSteps(), "the number of steps, over all worlds")
 	onlyWorld  = flag.Int("world", 0, "runs this world alone, from 1")
 	only       = flag.String("only", "", "operations and faults to draw from, with commas; all of a table that has none of them")
 )
 
-// A world is short, so that a failure is soon replayed.
+func fixedSteps() int {
+	if need.All() {
+		return 24
+	}
+	return 12
+}
+
+// A world is short, so that a failure is soon replayed. A short run is spread
+// over several, but gives each enough steps to build on one another.
 const (
 	stepsPerWorld = 25
-	fewestWorlds  = 4
+	fewestSteps   = 6
+	spreadWorlds  = 4
 )
 
 func TestMain(m *testing.M) { labtest.Main(m) }
@@ -48,7 +58,7 @@ func TestSoak(t *testing.T) {
 		run(*onlyWorld, *operations)
 		return
 	}
-	worlds := max(fewestWorlds, (*operations+stepsPerWorld-1)/stepsPerWorld)
+	worlds := max(min(spreadWorlds, *operations/fewestSteps), (*operations+stepsPerWorld-1)/stepsPerWorld)
 	for i := range worlds {
 		run(i+1, (*operations+worlds-1-i)/worlds)
 	}

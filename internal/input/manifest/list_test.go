@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"davit.dev/davit/test/lab/need"
 )
 
 func repeated(n int, format string) string {
@@ -55,9 +57,7 @@ func TestLongListsReadAsTheyWouldWhole(t *testing.T) {
 }
 
 func TestAListMayHaveMoreValuesThanOneObject(t *testing.T) {
-	if testing.Short() {
-		t.Skip("slow")
-	}
+	need.Slow(t, "takes much processor time")
 	const n = MaxValues/100 + 1
 	fields := repeated(100, `"f%d": 1, `) + `"kind": "ConfigMap"`
 	for _, text := range []string{

@@ -256,7 +256,7 @@ func TestDavitBelievesNothingAMoverSays(t *testing.T) {
 		"an endless hole":           {file("f", func(b *batch) { b.zeros(1 << 62) }), "exceeds"},
 		"directories without limit": {func(b *batch) { repeat(MaxDepth+2, func() { b.entry(dir) }) }, "levels deep"},
 	} {
-		if testing.Short() && test.want == "exceeds" { // It takes millions of chunks to get there.
+		if !need.All() && test.want == "exceeds" { // It takes millions of chunks to get there.
 			continue
 		}
 		if _, err := tryBackup(t, scripted(test.records), BackupJob{Repo: r}); !strings.Contains(fmt.Sprint(err), test.want) {

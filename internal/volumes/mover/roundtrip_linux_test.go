@@ -84,7 +84,7 @@ func TestRestoresWhatStockResticStored(t *testing.T) {
 }
 
 func TestTwentyOneThousandFilesInOneFolder(t *testing.T) {
-	need.Long(t, "a large volume")
+	need.Slow(t, "takes much processor time")
 	t.Parallel()
 	r, source := repotest.New(t), t.TempDir()
 	for i := range 21_000 {
@@ -210,7 +210,7 @@ func TestAPreviousTreeThatIsGoneOnlyCostsTime(t *testing.T) {
 }
 
 func TestAnySeriesOfChangesIsBackedUp(t *testing.T) {
-	need.Long(t, "a large volume")
+	need.Slow(t, "takes much processor time")
 	t.Parallel()
 	r, scratch := repotest.New(t), t.TempDir()
 	w, err := r.NewWriter(t.Context())

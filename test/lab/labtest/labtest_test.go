@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"davit.dev/davit/test/lab/need"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -127,6 +129,7 @@ func TestPodsFindServicesByName(t *testing.T) {
 }
 
 func TestPostgresServesQueries(t *testing.T) {
+	need.Slow(t, "runs PostgreSQL in a pod")
 	t.Parallel()
 	_, c := Clusters(t)
 	ns := c.Namespace(t)

@@ -23,10 +23,13 @@ func Long(t testing.TB, needs string) {
 // AllEnv is set by make test-all.
 const AllEnv = "DAVIT_TEST_ALL"
 
+// All reports whether the slow suites are to run.
+func All() bool { return os.Getenv(AllEnv) != "" }
+
 // Slow leaves the test to make test-all, so that make test stays quick.
 func Slow(t testing.TB, because string) {
 	t.Helper()
-	if os.Getenv(AllEnv) == "" {
+	if !All() {
 		t.Skipf("this test %s: run make test-all, or set %s=1", because, AllEnv)
 	}
 }
