@@ -99,7 +99,7 @@ func (c unboundClaim) obstacle(waited time.Duration) error {
 	case c.missingClass != "":
 		return fmt.Errorf("claim %s gets no volume: its StorageClass %s does not exist; create it, or choose another", c.name, c.missingClass)
 	case c.event.Reason == "ProvisioningFailed" && cluster.ProvisioningIsRefused(c.event.Message),
-		c.event.Reason == "FailedBinding" && waited > ControllerLag: // It has no class, so nothing is at work on it.
+		c.event.Reason == "FailedBinding" && waited > 2*ControllerLag: // It has no class, and the binder has looked again.
 		return fmt.Errorf("claim %s gets no volume: %s; check its StorageClass and provisioner", c.name, c.event.Message)
 	}
 	return nil

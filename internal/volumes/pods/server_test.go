@@ -43,7 +43,7 @@ func TestSweepRemovesOnlyWhatDeadRunsLeft(t *testing.T) {
 	}
 }
 
-func TestAMissingClassEndsTheWaitUnlessItHasComeSince(t *testing.T) {
+func TestAMissingClassEndsTheWaitUnlessItOrAStaticVolumeHasComeSince(t *testing.T) {
 	t.Parallel()
 	c := labtest.APIServer(t)
 	ns := c.Namespace(t)
@@ -54,10 +54,18 @@ func TestAMissingClassEndsTheWaitUnlessItHasComeSince(t *testing.T) {
 	if _, err := r.Start(t.Context(), spec); !strings.Contains(fmt.Sprint(err), "StorageClass "+ns+" does not exist") {
 		t.Errorf("without the class: %v", err)
 	}
-	c.DeleteLater(t, "storageclass/"+ns)
-	c.Apply(t, "", "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: "+ns+"}, provisioner: slow.example}")
-	seen := startup{pod: spec}
-	if r.survey(t.Context(), &seen); len(seen.unbound) != 1 || seen.obstacle() != nil {
-		t.Errorf("with the class: %+v, %v", seen.unbound, seen.obstacle())
+	for kind, cure := range map[string]string{
+		"storageclass": "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: " + ns + "}, provisioner: slow.example}",
+		// It is too small to bind, which leaves the claim as it is just before a static volume does.
+		"pv": "{apiVersion: v1, kind: PersistentVolume, metadata: {name: " + ns + "}, spec: {storageClassName: " + ns +
+			", capacity: {storage: 1Ki}, accessModes: [ReadWriteOnce], hostPath: {path: /none}}}",
+	} {
+		c.DeleteLater(t, kind+"/"+ns)
+		c.Apply(t, "", cure)
+		seen := startup{pod: spec}
+		if r.survey(t.Context(), &seen); len(seen.unbound) != 1 || seen.obstacle() != nil {
+			t.Errorf("with a %s: %+v, %v", kind, seen.unbound, seen.obstacle())
+		}
+		c.Kubectl(t, "delete", kind+"/"+ns)
 	}
 }

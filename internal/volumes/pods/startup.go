@@ -67,16 +67,23 @@ func (r *Runner) survey(ctx context.Context, s *startup) {
 	}
 }
 
-// missingClass asks the server, since the event may be older than the class.
+// missingClass asks the server, since the event may be older than the class, or than a static volume, which needs none.
 func (r *Runner) missingClass(ctx context.Context, claim *corev1.PersistentVolumeClaim, event corev1.Event) string {
 	if !cluster.LacksStorageClass(event.Message) {
 		return ""
 	}
 	class := storagehelpers.GetPersistentVolumeClaimClass(claim)
-	if _, err := cluster.StorageClasses.Get(ctx, r.client, "", class); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return class
+	if _, err := cluster.StorageClasses.Get(ctx, r.client, "", class); !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return ""
 	}
-	return ""
+	volumes, _ := cluster.Volumes.List(ctx, r.client, cluster.ListOptions{})
+	if slices.ContainsFunc(volumes, func(pv *corev1.PersistentVolume) bool {
+		free := pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Namespace == claim.Namespace && pv.Spec.ClaimRef.Name == claim.Name
+		return free && storagehelpers.GetPersistentVolumeClass(pv) == class
+	}) {
+		return ""
+	}
+	return class
 }
 
 func (r *Runner) latestEvent(ctx context.Context, namespace, about string) corev1.Event {
