@@ -30,3 +30,11 @@ func clientOf(t *testing.T, c *labtest.Cluster) *cluster.Client {
 	}
 	return api
 }
+
+// giveToPod has the garbage collector delete an object after a pod.
+func giveToPod(t *testing.T, c *labtest.Cluster, namespace, pod, object string) {
+	t.Helper()
+	uid := c.Kubectl(t, "get", "-n", namespace, "pod", pod, "-o", "jsonpath={.metadata.uid}")
+	c.Kubectl(t, "patch", "-n", namespace, object, "-p",
+		`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"`+pod+`","uid":"`+uid+`"}]}}`)
+}

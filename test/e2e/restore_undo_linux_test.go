@@ -21,8 +21,9 @@ func TestTheUndoBackupHasTheLastWritesOfAPrunedPod(t *testing.T) {
     readinessProbe: {exec: {command: [test, -e, /data/first]}, periodSeconds: 1, timeoutSeconds: 10},
     command: [sh, -c, "trap 'echo last > /data/last; exit' TERM; touch /data/first; sleep 3600 & wait"]}]}}`)
 	c.WaitReady(t, p.ns, "pod/bare")
+	giveToPod(t, c, p.ns, "bare", "pvc/data")
 
-	t.Log("the first attempt deletes the pod, and then cannot copy its claim")
+	t.Log("the first attempt deletes the pod, and then cannot copy the claim that it owns")
 	p.restore("--prune", "--prune-volumes", "--yes", "--mover-cpu-request=500", "--mover-start-timeout=1s").wantCode(1)
 	p.want("pod/bare", "metadata.name", "")
 	undo := p.restore("--prune", "--prune-volumes", "--yes").wantQuiet().Report.UndoBackup

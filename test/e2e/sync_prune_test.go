@@ -162,7 +162,9 @@ func TestUndoOfAPrunedClaimBringsItsDataBack(t *testing.T) {
 			a.sync("--wait").wantCode(0)
 			c.Exec(t, a.namespace, "db", "echo precious > /data/file")
 			flags := []string{"--prune-volumes"}
-			if policy == "Retain" {
+			if policy == "Delete" {
+				giveToPod(t, c, a.namespace, "db", "pvc/data") // It must outlast the pod until the undo backup has it.
+			} else {
 				volume := "pv/" + a.field("pvc/data", ".spec.volumeName")
 				c.DeleteLater(t, volume)
 				a.kubectl("patch", volume, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)

@@ -73,3 +73,20 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyWhatAnEarlyPodOwnsIsDeletedOneByOne(t *testing.T) {
+	spared := deletion(object.Pod, kinds{object.ConfigMap}, nil)
+	spared.Orphan = true
+	for name, c := range map[string]struct {
+		step *plan.Step
+		want bool
+	}{
+		"a pod that owns something":     {deletion(object.Pod, kinds{object.ConfigMap}, nil), true},
+		"a pod that owns nothing":       {deletion(object.Pod, nil, nil), false},
+		"a pod whose dependents remain": {spared, false},
+	} {
+		if OrphanAhead([]*plan.Step{c.step}, []*object.Object{c.step.Live}); c.step.OneByOne != c.want {
+			t.Errorf("%s: got %+v", name, c.step)
+		}
+	}
+}

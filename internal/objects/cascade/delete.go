@@ -73,6 +73,8 @@ func (d deleter) deleteOrphan(ctx context.Context, o *object.Object) error {
 	resource, _ := d.catalog.Lookup(o.Key.GroupKind())
 	live, err := d.client.Get(ctx, resource, o.Key.Namespace, o.Key.Name)
 	switch {
+	case apierrors.IsNotFound(err) && o.Key.Is(object.Pod) && !isTransient(o):
+		return d.deleteOwner(ctx, o, func() error { return nil }) // See OrphanAhead.
 	case apierrors.IsNotFound(err), err == nil && (live.UID != o.UID || live.Terminating || len(live.Owners) > 0):
 		return nil
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
@@ -37,7 +38,8 @@ func (p *Plan) Stop(ctx context.Context) error {
 	}
 	return p.untilExited(ctx, func() error {
 		for _, pod := range p.deleted {
-			err := cluster.Pods.Delete(ctx, p.client, pod.Key.Namespace, pod.Key.Name, cluster.DeleteOptions{UID: pod.UID})
+			options := cluster.DeleteOptions{UID: pod.UID, Propagation: metav1.DeletePropagationOrphan}
+			err := cluster.Pods.Delete(ctx, p.client, pod.Key.Namespace, pod.Key.Name, options)
 			if err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("delete %s: %w", pod.Key.Short(), err)
 			}
@@ -46,7 +48,7 @@ func (p *Plan) Stop(ctx context.Context) error {
 	})
 }
 
-// DeletePods has Stop delete those of the pods that are obstacles. Resume does not bring them back.
+// DeletePods has Stop delete those of the pods that are obstacles, and not what they own. Resume does not bring them back.
 func (p *Plan) DeletePods(pods []*object.Object) {
 	for _, pod := range pods {
 		isPod := func(o Obstacle) bool { return o.Pod == pod.Key }

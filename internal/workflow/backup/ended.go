@@ -58,11 +58,15 @@ func storeEndedPods(ctx context.Context, r *repo.Repository, claims []*object.Ob
 
 // endedPods returns the pods that were deleted so that a claim holds still, newest first.
 func endedPods(ctx context.Context, r *repo.Repository, claim *object.Object) (pods []*object.Object, _ error) {
-	for name := range strings.FieldsSeq(claim.Annotation(endedAnnotation)) {
-		backups, err := archive.List(ctx, r)
-		if err != nil {
-			return nil, err
-		}
+	names := strings.Fields(claim.Annotation(endedAnnotation))
+	if len(names) == 0 {
+		return nil, nil
+	}
+	backups, err := archive.List(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
 		i := slices.IndexFunc(backups, func(b archive.Info) bool { return b.Name == name && b.Series == archive.Undo })
 		if i < 0 {
 			continue // It has expired, or lies in another repository.

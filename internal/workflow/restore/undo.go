@@ -13,6 +13,7 @@ import (
 
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/cascade"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/workflow/backup"
@@ -42,11 +43,12 @@ func undoFailed(err error) error {
 	return report.Errorf("%w; nothing was overwritten. Mend that, or give %s to go on without one", err, report.Setting("noUndo"))
 }
 
-// savePods backs up the pods that must be deleted ahead of the undo backup, in case that fails.
+// savePods backs up the pods that must be deleted ahead of the undo backup, in case that fails. What they own waits for it.
 func (u *undo) savePods(ctx context.Context, bare []*object.Object) (err error) {
 	if len(bare) == 0 {
 		return nil
 	}
+	cascade.OrphanAhead(u.plan.Steps, bare)
 	var keys []object.Key
 	for _, pod := range bare {
 		keys = append(keys, pod.Key)

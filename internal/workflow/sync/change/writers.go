@@ -4,9 +4,12 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/cascade"
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/workflow/backup"
 	"davit.dev/davit/internal/workflow/sync/declared"
@@ -72,7 +75,7 @@ func (e *Executor) stopWriters(ctx context.Context, set declared.Set, c *Change,
 		}
 	}
 	if len(bare) > 0 {
-		if err := e.endPods(ctx, set, bare, claims); err != nil {
+		if err := e.endPods(ctx, set, c, bare, claims); err != nil {
 			return nil, err
 		}
 		writers.Obstacles = nil
@@ -83,7 +86,7 @@ func (e *Executor) stopWriters(ctx context.Context, set declared.Set, c *Change,
 	return writers, writers.Stop(ctx)
 }
 
-func (e *Executor) endPods(ctx context.Context, set declared.Set, keys, claims []object.Key) error {
+func (e *Executor) endPods(ctx context.Context, set declared.Set, c *Change, keys, claims []object.Key) error {
 	pods, err := e.read(ctx, set, keys)
 	if err == nil {
 		err = e.undo.take(ctx, backup.UndoOptions{Keys: keys, AheadOf: claims})
@@ -92,8 +95,10 @@ func (e *Executor) endPods(ctx context.Context, set declared.Set, keys, claims [
 		return err
 	}
 	e.begun = true
+	cascade.OrphanAhead(c.Steps, pods)
 	for _, pod := range pods {
-		if err := cluster.Pods.Delete(ctx, e.client, pod.Key.Namespace, pod.Key.Name, cluster.DeleteOptions{UID: pod.UID}); err != nil {
+		options := cluster.DeleteOptions{UID: pod.UID, Propagation: metav1.DeletePropagationOrphan}
+		if err := cluster.Pods.Delete(ctx, e.client, pod.Key.Namespace, pod.Key.Name, options); err != nil {
 			return Failure("delete "+pod.Key.Short(), err)
 		}
 	}
