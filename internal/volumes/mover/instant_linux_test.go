@@ -197,11 +197,26 @@ func TestALiveCopyIsOfOneInstantOrSaysThatItIsNot(t *testing.T) {
 
 func TestWritesThroughAMemoryMapAreSeen(t *testing.T) {
 	t.Parallel()
-	r, a, passes := repotest.New(t), app{t, t.TempDir()}, 0
-	var fs unix.Statfs_t
-	if must(t, unix.Statfs(a.root, &fs)); fs.Type == unix.TMPFS_MAGIC || fs.Type == unix.OVERLAYFS_SUPER_MAGIC {
-		t.Skip("the temporary folder is not on a disk's own file system")
-	}
+	t.Run("on a disk", func(t *testing.T) {
+		dir := t.TempDir()
+		var fs unix.Statfs_t
+		if must(t, unix.Statfs(dir, &fs)); fs.Type == unix.OVERLAYFS_SUPER_MAGIC {
+			t.Skip("the temporary folder is not on a disk's own file system")
+		}
+		testMappedWrites(t, dir)
+	})
+	t.Run("in memory", func(t *testing.T) {
+		dir, err := os.MkdirTemp("/dev/shm", "davit-test-") //nolint:usetesting // t.TempDir cannot choose the place
+		if err != nil {
+			t.Skip(err)
+		}
+		t.Cleanup(func() { _ = os.RemoveAll(dir) })
+		testMappedWrites(t, dir)
+	})
+}
+
+func testMappedWrites(t *testing.T, dir string) {
+	r, a, passes := repotest.New(t), app{t, dir}, 0
 	a.write("db", strings.Repeat("-", 8192))
 	f, err := os.OpenFile(a.root+"/db", os.O_RDWR, 0)
 	must(t, err)
@@ -216,7 +231,10 @@ func TestWritesThroughAMemoryMapAreSeen(t *testing.T) {
 		t.Error("the copy passed for one of an instant")
 	}
 	pages[5000]++
-	movertest.Same(t, movertest.Describe(t, a.root), restoreTo(t, r, backUp(t, r, a.root, backup.Root.Subtree), t.TempDir()))
+	if backup = backUp(t, r, a.root, backup.Root.Subtree); backup.Torn.Count > 0 {
+		t.Errorf("a volume that held still is torn: %v", backup.Torn)
+	}
+	movertest.Same(t, movertest.Describe(t, a.root), restoreTo(t, r, backup, t.TempDir()))
 }
 
 func TestManyLogsThatNeverPauseAreNoGap(t *testing.T) {

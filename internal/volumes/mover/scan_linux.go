@@ -39,6 +39,7 @@ func scanVolume(ctx context.Context, davit *session.Peer, req backupRequest) (Re
 	s.previous = previous{recordReader{receive: davit.Receive}, &s.packer.known, s.watch.gone}
 	s.next = &scanTask{scanner: s}
 	if !req.Pass.Still {
+		s.watch.blind = hidesMappedWrites(req.Volume.Path)
 		if err := s.watch.take(ctx, s.walker, req.Volume.Path, s.watch.since); err != nil {
 			return Result{}, err
 		}
@@ -122,7 +123,7 @@ func (s *scanner) entry(ctx context.Context, dir *directory, name string, inPrev
 	switch {
 	case n.Type != repo.NodeFile:
 		return s.special(dir, n, before)
-	case before != nil && unchanged(before.Node, n):
+	case before != nil && !s.watch.blind && unchanged(before.Node, n):
 		s.watch.kept(n)
 		n.Content, n.Xattrs = before.Content, before.Xattrs
 		return s.add(item{kind: itemUnchanged, node: n})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -123,6 +124,12 @@ func exposeMappedWrites(dir *directory, n *repo.Node) {
 			_ = unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE) // Not every file system can.
 		})
 	}
+}
+
+// hidesMappedWrites is true for a volume in memory, whose pages are never written out.
+func hidesMappedWrites(mountPoint string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(mountPoint, &fs) == nil && slices.Contains([]uint32{unix.TMPFS_MAGIC, unix.HUGETLBFS_MAGIC}, uint32(fs.Type))
 }
 
 // withFile does nothing unless n is a file that has content and can be opened.

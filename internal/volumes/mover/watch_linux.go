@@ -14,6 +14,8 @@ import (
 type watch struct {
 	survey
 	still bool
+	// blind is set where times do not show every write. Files are then always read, and a first pass is never whole.
+	blind bool
 	// since is zero in a first pass, which is whole only if nothing changes.
 	since time.Time
 
@@ -198,7 +200,7 @@ func beginsWith(fd int, before *listed, s *scratch) bool {
 
 // torn returns what keeps the finished pass from being of one instant.
 func (w *watch) torn() (changes Problems) {
-	if !w.disturbed.Load() && (w.still || w.copied == w.digest) {
+	if !w.blind && !w.disturbed.Load() && (w.still || w.copied == w.digest) {
 		return changes
 	}
 	if !w.catchingUp() {
