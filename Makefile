@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 LAB := go run ./hack/lab
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
-# make lint has the checks of go vet.
+# make lint runs go vet.
 TEST_FLAGS ?= -vet=off -count=1 -parallel=6 -timeout=$(if $(DAVIT_TEST_ALL),2h,30m)
 # The same as in test/lab/programs.
 OLDEST_KUBERNETES := 1.29.4
@@ -80,6 +80,7 @@ dist:
 lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/davit-lint$(CURDIR)
 lint:
 	@files=$$(gofmt -l .) && test -z "$$files" || { echo "run gofmt -w on: $$files"; exit 1; }
+	go vet ./...
 	linter=$$($(LAB) find golangci-lint) && GOGC=400 GOMEMLIMIT=6GiB "$$linter" run
 
 clean:
