@@ -20,8 +20,8 @@ func isDavit(m object.Manager) bool {
 
 // split divides what a manager owns into the field with its parts, and the rest.
 func (f field) split(m object.Manager) (inside, outside *fieldpath.Set) {
-	prefix := fieldpath.MakePathOrDie("spec")
-	for _, name := range f.Path {
+	var prefix fieldpath.Path
+	for _, name := range f.place() {
 		prefix = append(prefix, fieldpath.PathElement{FieldName: &name})
 	}
 	all, inside := m.Fields(), fieldpath.NewSet()

@@ -30,9 +30,9 @@ func mergePatch(o *object.Object, r *record, fields []field, value func(field) j
 }
 
 func patchOf(o *object.Object, annotation *string, fields []field, value func(field) json.RawMessage) map[string]any {
-	patch := map[string]any{"metadata": map[string]any{"annotations": map[string]*string{Annotation: annotation}}}
+	patch := map[string]any{"metadata": map[string]any{"annotations": map[string]any{Annotation: annotation}}}
 	for _, f := range fields {
-		path := append([]string{"spec"}, f.Path...)
+		path := f.place()
 		at := patch
 		for _, name := range path[:len(path)-1] {
 			next, ok := at[name].(map[string]any)

@@ -75,9 +75,10 @@ func (r *record) await(claims []object.Key) (added bool) {
 	return added
 }
 
-// A field is one value under spec that stopping changes.
+// A field is one value under spec, or one annotation, that stopping changes.
 type field struct {
-	Path deployer.Path `json:"path"`
+	Path       deployer.Path `json:"path,omitempty"`
+	Annotation string        `json:"annotation,omitempty"`
 	// Stopped is absent if stopping removes the field, and Was if it was absent.
 	Stopped json.RawMessage `json:"stopped,omitempty"`
 	Was     json.RawMessage `json:"was,omitempty"`
@@ -90,7 +91,20 @@ func (f field) after() json.RawMessage  { return f.Stopped }
 
 func set(value string, path ...string) field { return field{Path: path, Stopped: []byte(value)} }
 
-func (f field) current(o *object.Object) json.RawMessage { return []byte(f.Path.In(o).Raw) }
+// place is the field's path from the top of the object.
+func (f field) place() []string {
+	if f.Annotation != "" {
+		return []string{"metadata", "annotations", f.Annotation}
+	}
+	return append([]string{"spec"}, f.Path...)
+}
+
+func (f field) current(o *object.Object) json.RawMessage {
+	if f.Annotation != "" {
+		return []byte(o.Get("metadata.annotations." + gjson.Escape(f.Annotation)).Raw)
+	}
+	return []byte(f.Path.In(o).Raw)
+}
 
 func (f field) isStopped(o *object.Object) bool {
 	now := string(f.current(o))
@@ -98,7 +112,7 @@ func (f field) isStopped(o *object.Object) bool {
 	return now == string(f.Stopped) || jsonpatch.Equal([]byte(now), f.Stopped) || now == "" && string(f.Stopped) == "0" && len(f.Was) > 0
 }
 
-// stoppers say how each built-in kind is stopped. Autoscalers need nothing:
+// stoppers say how a kind is stopped, if not by its scale subresource. Autoscalers need nothing:
 // they leave a workload with no replicas alone.
 var stoppers = map[schema.GroupKind]func(*object.Object) []field{
 	object.Deployment:            scaleToZero,
@@ -109,6 +123,12 @@ var stoppers = map[schema.GroupKind]func(*object.Object) []field{
 	object.CronJob:               suspend,
 	object.Schedule:              suspend, // Its backups of a stopped app would push out newer ones.
 	object.Job:                   suspendUnlessFinished,
+
+	{Group: "postgresql.cnpg.io", Kind: "Cluster"}: hibernate, // It must have an instance.
+}
+
+func hibernate(*object.Object) []field {
+	return []field{{Annotation: "cnpg.io/hibernation", Stopped: []byte(`"on"`)}}
 }
 
 func scaleToZero(*object.Object) []field { return []field{set("0", "replicas")} }
@@ -175,7 +195,7 @@ func parseRecord(o *object.Object) (record, error) {
 	if r.Kind != o.Key.Kind {
 		return record{}, nil
 	}
-	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return len(f.Path) == 0 })
+	r.Fields = slices.DeleteFunc(r.Fields, func(f field) bool { return len(f.Path) == 0 && f.Annotation == "" })
 	return r, nil
 }
 
@@ -195,7 +215,7 @@ func Original(o *object.Object) (*object.Object, error) {
 			object.Map(u.Object, "metadata")["managedFields"] = handBack(managers, slices.Concat(r.Fields, r.undone))
 		}
 		for _, f := range r.Fields {
-			path := append([]string{"spec"}, f.Path...)
+			path := f.place()
 			if len(f.Was) == 0 {
 				remove(u.Object, path...)
 			} else if err := unstructured.SetNestedField(u.Object, f.was(), path...); err != nil {

@@ -76,3 +76,20 @@ func TestAStoppedControllerAwaitsTheClaimsOfEveryRun(t *testing.T) {
 		}
 	}
 }
+
+func TestADatabaseIsStoppedByItsAnnotation(t *testing.T) {
+	for _, annotations := range []string{``, `,"annotations":{"cnpg.io/hibernation":"off"}`} {
+		o, err := object.Parse([]byte(`{"apiVersion":"postgresql.cnpg.io/v1","kind":"Cluster",
+			"metadata":{"name":"db","namespace":"n"` + annotations + `},"spec":{"instances":2}}`))
+		if err != nil {
+			t.Fatal(err)
+		}
+		stopped, err := StoppedForm(t.Context(), nil, nil, "x", o)
+		if err != nil || stopped.Annotation("cnpg.io/hibernation") != "on" || stopped.Get("spec.instances").Int() != 2 {
+			t.Fatalf("got %v, %v", stopped, err)
+		}
+		if back, err := Original(stopped); err != nil || back.Get("metadata.annotations").Raw != o.Get("metadata.annotations").Raw {
+			t.Errorf("got back %v, %v", back, err)
+		}
+	}
+}

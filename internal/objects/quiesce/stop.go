@@ -219,7 +219,7 @@ func (p *Plan) resumePatch(_ context.Context, o *object.Object) ([]byte, error) 
 		return nil, err
 	}
 	fields := slices.DeleteFunc(slices.Clone(r.Fields), func(f field) bool {
-		return slices.Contains(p.released[o.Key], "spec."+strings.Join(f.Path, "."))
+		return slices.Contains(p.released[o.Key], strings.Join(f.place(), "."))
 	})
 	return undoPatch(o, r, fields)
 }
