@@ -68,11 +68,11 @@ type RestoreSpec struct {
 
 	// Activate lets a copy act as its original. A clone keeps that one's hosts or
 	// external addresses, or runs its jobs; Schedules are taken over and run;
-	// bindings to load balancers are restored.
+	// bindings to load balancers are restored; a database keeps its WAL archive.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
-	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules;bindings
+	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules;bindings;archives
 	Activate []string `json:"activate,omitempty"`
 
 	// Prune also deletes what the backup's selection matches and the backup lacks.

@@ -66,7 +66,7 @@ spec:
                 description: |-
                   Activate lets a copy act as its original. A clone keeps that one's hosts or
                   external addresses, or runs its jobs; Schedules are taken over and run;
-                  bindings to load balancers are restored.
+                  bindings to load balancers are restored; a database keeps its WAL archive.
                 items:
                   enum:
                   - hosts
@@ -74,6 +74,7 @@ spec:
                   - jobs
                   - schedules
                   - bindings
+                  - archives
                   type: string
                 maxItems: 16
                 type: array

@@ -95,6 +95,16 @@ spec:
 ---
 apiVersion: davit.dev/v1alpha1
 kind: Platform
+metadata: {name: cloudnative-pg}
+spec:
+  rules:
+    # The operator takes a new backup for each that appears.
+    - kinds: [Backup.postgresql.cnpg.io]
+      skip: true
+      reason: is a record of the past
+---
+apiVersion: davit.dev/v1alpha1
+kind: Platform
 metadata: {name: openshift}
 spec:
   serves: [Project.project.openshift.io, SecurityContextConstraints.security.openshift.io]

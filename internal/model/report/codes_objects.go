@@ -20,7 +20,11 @@ var (
 	ClusterIPLost   = declare("cluster-ip-lost", Gap, "A cluster IP that you chose is taken or outside the target's range, so the Service gets another. It is a note for a clone beside its original.")
 	HostsShared     = declare("hosts-shared", Note, "With `--activate hosts`, a clone's Ingress or route names the same hosts as its original, and may get its traffic.")
 	FieldsDropped   = declare("fields-dropped", Gap, "The server drops some fields of an object: its version of Kubernetes lacks them, their feature gate is off, or a custom kind's definition has no place for them.")
-	OperatorMissing = declare("operator-missing", Gap, "A pod is left to the custom resource that controls it, and that is neither restored nor in the target.")
+	OperatorMissing = declare("operator-missing", Gap, "A pod is left to the custom resource that controls it, and that is neither restored nor in the target. "+
+		"Or a database is restored, and its operator is in neither place.")
+	PrimaryMissing = declare("primary-missing", Gap, "A replicated database is restored without the claims of its primary, so it starts from a replica or empty. "+
+		"With `--restore-volumes=false`, this is a note.")
+	ReplicaRebuilt  = declare("replica-rebuilt", Note, "The claims of a database's replica are not restored. Its operator copies it from the restored primary.")
 	SnapshotSkipped = declare("snapshot-skipped", Note, "A VolumeSnapshot is not restored, since it refers to the source's storage system.")
 	LeftToPlatform  = declare("left-to-platform", Note, "A field that the source's platform assigned, such as a generated host, is left to the target. "+
 		"It is a warning for a field or an object that you wrote, and that needs a platform which the target lacks.")

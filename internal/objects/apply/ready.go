@@ -30,6 +30,9 @@ type Health struct {
 // Ready reports whether the object has reached its spec.
 func (h Health) Ready() bool { return h.Status == status.CurrentStatus }
 
+// alwaysSayIfReady are kinds that have a Ready condition once they run. kstatus takes one without it for ready.
+var alwaysSayIfReady = []schema.GroupKind{{Group: "postgresql.cnpg.io", Kind: "Cluster"}}
+
 // HealthOf judges a live object, which may be nil.
 func HealthOf(live *object.Object) Health {
 	if live == nil {
@@ -37,6 +40,9 @@ func HealthOf(live *object.Object) Health {
 	}
 	if live.Key.Is(object.Deployment) && live.Get("spec.paused").Bool() && !live.Terminating {
 		return healthOfPaused(live)
+	}
+	if slices.Contains(alwaysSayIfReady, live.Key.GroupKind()) && !live.Get(`status.conditions.#(type=="Ready")`).Exists() {
+		return Health{status.InProgressStatus, "its operator has not said that it is ready"}
 	}
 	u, err := live.Unstructured()
 	if err != nil {

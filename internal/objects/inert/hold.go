@@ -138,8 +138,9 @@ func (h holder) holdFields(key object.Key, original, desired, live map[string]an
 				f.learn(parent[f.name])
 			}
 			// A namespace's own values are no copy's. For a Schedule the cluster counts too, which the caller knows.
+			// An archive has gone on since any backup.
 			f.originals = slices.DeleteFunc(f.originals, func(value any) bool {
-				return r.Class != Schedules && h.moves() && h.ownerOf(entry{Field: path, Was: value}, withheld) == h.to
+				return r.Class != Schedules && r.Class != Archives && h.moves() && h.ownerOf(entry{Field: path, Was: value}, withheld) == h.to
 			})
 			parents := parentsAt(path, desired)
 			for at, live := range f.counterparts(parents, parentsAt(path, live)) {
@@ -203,8 +204,18 @@ func (f *field) learn(value any) { f.originals = append(f.originals, itemsOf(val
 // governs reports whether a value is the original's, and one that the row is about.
 func (f *field) governs(value any) bool {
 	text, _ := value.(string)
-	return contains(f.originals, value) && (f.Remove || !isHeld(text)) &&
-		(value == nil || (f.Remove || f.Becomes != nil) && (f.Matching == nil || f.Matching.MatchString(text)))
+	return contains(f.originals, value) && (f.Remove || !isHeld(text)) && (value == nil || (f.Remove || f.Becomes != nil) && f.matches(value))
+}
+
+func (f *field) matches(value any) bool {
+	if f.Matching == nil {
+		return true
+	}
+	if text, isText := value.(string); isText {
+		return f.Matching.MatchString(text)
+	}
+	encoded, _ := json.Marshal(value) // It was read from JSON.
+	return f.Matching.Match(encoded)
 }
 
 // hold sets the field in parent, and reports whether that leaves a value of the original's held.

@@ -32,7 +32,7 @@ func parse(t *testing.T, kind, body string) *object.Object {
 }
 
 func TestHold(t *testing.T) {
-	const ingress, route = "Ingress.networking.k8s.io", "HTTPRoute.gateway.networking.k8s.io"
+	const ingress, route, database = "Ingress.networking.k8s.io", "HTTPRoute.gateway.networking.k8s.io", "Cluster.postgresql.cnpg.io"
 	for name, test := range map[string]struct {
 		kind, original, patched, live, want string
 		held                                Class
@@ -73,7 +73,15 @@ func TestHold(t *testing.T) {
 		"a Job held before":   {kind: "Job.batch", original: "suspend: false", live: "suspend: true", want: "suspend: true", held: Jobs},
 		"a released Job":      {kind: "Job.batch", original: "suspend: false", live: "suspend: false", want: "suspend: false"},
 		"a suspended CronJob": {kind: "CronJob.batch", original: "suspend: true", want: "suspend: true"},
-		"an heir":             {kind: "Schedule.davit.dev", original: "davit.dev/continues: x | a: b", want: "a: b, suspend: true", held: Schedules},
+		"a WAL archive": {kind: database, original: "backup: {barmanObjectStore: {destinationPath: a}, target: primary}",
+			want: "backup: {target: primary}", held: Archives},
+		"an archive of its own": {kind: database, original: "backup: {barmanObjectStore: {destinationPath: a}}",
+			patched: "backup: {barmanObjectStore: {destinationPath: a, serverName: b}}", want: "backup: {barmanObjectStore: {destinationPath: a, serverName: b}}"},
+		"an archiving plugin": {kind: database, original: "plugins: [{name: a, isWALArchiver: true}, {name: b, isWALArchiver: false}]",
+			want: "plugins: [{name: b, isWALArchiver: false}]", held: Archives},
+		"a database's Services": {kind: database, held: Addresses, want: "managed: {services: {additional: [{serviceTemplate: {spec: {type: NodePort}}}]}}",
+			original: "managed: {services: {additional: [{serviceTemplate: {spec: {loadBalancerIP: 192.0.2.1}}}, {serviceTemplate: {spec: {type: NodePort}}}]}}"},
+		"an heir": {kind: "Schedule.davit.dev", original: "davit.dev/continues: x | a: b", want: "a: b, suspend: true", held: Schedules},
 		"a Schedule that was taken over": {kind: "Schedule.davit.dev", original: "suspend: true", live: "davit.dev/continues: x | ",
 			want: "davit.dev/continues: x | "},
 	} {

@@ -28,12 +28,18 @@ const (
 	Addresses Class = "addresses"
 	Jobs      Class = "jobs"
 	Schedules Class = "schedules"
+	Archives  Class = "archives"
 	// Bindings are whole objects, which package platform names.
 	Bindings Class = "bindings"
 )
 
 // Classes returns all of them.
-func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules, Bindings} }
+func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules, Bindings, Archives} }
+
+// Names reports whether the class has a row that is for this kind in particular.
+func (c Class) Names(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(table(), func(r row) bool { return r.Class == c && r.names(kind) })
+}
 
 // ClassNames returns the names of all of them.
 func ClassNames() (names []string) {

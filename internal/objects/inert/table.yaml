@@ -5,7 +5,7 @@
 #   where        values that other fields must have, after the rows above
 #   fields       paths, in which [] is each item of a list
 #   annotations  names, as further fields
-#   matching     a regular expression that a value must match to be held
+#   matching     a regular expression that a value, or its JSON, must match to be held
 #   remove       drops the value
 #   becomes      replaces it
 #   ifAbsent     fills a field that says most when it is left out
@@ -123,6 +123,12 @@
   kinds: [TCPRoute.gateway.networking.k8s.io, UDPRoute.gateway.networking.k8s.io]
   fields: [spec.parentRefs]
   remove: true
+# The operator makes a Service of each.
+- class: addresses
+  kinds: [Cluster.postgresql.cnpg.io]
+  fields: [spec.managed.services.additional]
+  matching: '(?i)external-dns|externalIPs|loadBalancerIP|nodePort":|ipam.*ips|load-?balancer-(name|id|ip|eip)'
+  remove: true
 
 - class: jobs
   kinds: [CronJob.batch, Job.batch, JobSet.jobset.x-k8s.io, CronWorkflow.argoproj.io, ScheduledBackup.postgresql.cnpg.io]
@@ -141,3 +147,15 @@
   annotations: [davit.dev/continues]
   remove: true
   forGood: true
+
+# A restored database writes other WAL under the names that its original has archived since
+# the backup, and a new replica would replay the original's.
+- class: archives
+  kinds: [Cluster.postgresql.cnpg.io]
+  fields: [spec.backup.barmanObjectStore]
+  remove: true
+- class: archives
+  kinds: [Cluster.postgresql.cnpg.io]
+  fields: [spec.plugins]
+  matching: '"isWALArchiver":true|barman'
+  remove: true

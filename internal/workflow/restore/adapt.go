@@ -20,6 +20,7 @@ import (
 	"davit.dev/davit/internal/workflow/restore/adopt"
 	"davit.dev/davit/internal/workflow/restore/claims"
 	"davit.dev/davit/internal/workflow/restore/copies"
+	"davit.dev/davit/internal/workflow/restore/databases"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/revisions"
 	"davit.dev/davit/internal/workflow/restore/services"
@@ -89,10 +90,26 @@ func (p planner) makeDraft(ctx context.Context, identity cluster.Identity) (*dra
 			p.report.AllowAnnotated(it.Object)
 		}
 	}
+	findings, err = databases.Adapt(d, p.dataOfDatabases(), databases.ViewOf(ctx, p.target))
+	if p.report.Record(findings...); err != nil {
+		return nil, err
+	}
 	for _, gap := range p.source.gaps {
-		p.report.Record(gap.inherited(p.source.backup.Info.Name, d.Mappings))
+		if it := d.Item(gap.targetKey(d.Mappings)); it == nil || !it.Rebuilt {
+			p.report.Record(gap.inherited(p.source.backup.Info.Name, d.Mappings))
+		}
 	}
 	return d, nil
+}
+
+func (p planner) dataOfDatabases() databases.Data {
+	switch {
+	case p.source.backup == nil:
+		return databases.Moved
+	case p.order.skipsData():
+		return databases.LeftOut
+	}
+	return databases.Restored
 }
 
 // adapted is a draft that fits its target, with what is left to do for some of its kinds.

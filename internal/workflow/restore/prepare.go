@@ -17,6 +17,7 @@ import (
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/workflow"
 	"davit.dev/davit/internal/workflow/restore/claims"
+	"davit.dev/davit/internal/workflow/restore/databases"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/prune"
 	"davit.dev/davit/internal/workflow/restore/startup"
@@ -123,6 +124,9 @@ func (p planner) planUnder(ctx context.Context, held *locks, d *draft.Draft, ide
 		Policy: p.order.policy(), LeaveChosen: d.LeaveChosen, DryRun: p.order.env.DryRun,
 	}
 	if err := inspector.Decide(ctx, a.claims, made); err != nil {
+		return r, err
+	}
+	if err := databases.CheckWrites(a.claims.Where((*claims.Claim).Writes), databases.ViewOf(ctx, p.target)); err != nil {
 		return r, err
 	}
 	if r.writers, err = finder.Find(ctx, writers.Request{

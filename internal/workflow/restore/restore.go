@@ -24,6 +24,7 @@ import (
 	"davit.dev/davit/internal/workflow/backup"
 	"davit.dev/davit/internal/workflow/restore/adopt"
 	"davit.dev/davit/internal/workflow/restore/claims"
+	"davit.dev/davit/internal/workflow/restore/databases"
 	"davit.dev/davit/internal/workflow/restore/startup"
 	"davit.dev/davit/internal/workflow/restore/target"
 	"davit.dev/davit/internal/workflow/restore/writers"
@@ -132,10 +133,11 @@ func (r *Restore) write(ctx context.Context) error {
 	})
 }
 
-// Wait returns once the workloads that were restored or started again are ready. Each that is not in time is a gap.
+// Wait returns once the workloads and databases that were restored or started again are ready. Each that is not in time is a gap.
 func (r *Restore) Wait(ctx context.Context) error {
-	workloads := slices.DeleteFunc(apply.Workloads(r.Plan), func(key object.Key) bool {
-		return r.Plan.Step(key).Action == report.Hold || r.draft.Item(key).IsHeldJob() || slices.Contains(r.writers.Held, key)
+	workloads := slices.DeleteFunc(append(apply.Workloads(r.Plan), databases.Keys(r.draft)...), func(key object.Key) bool {
+		s := r.Plan.Step(key)
+		return s.Err != nil || s.Action == report.Hold || r.draft.Item(key).IsHeldJob() || slices.Contains(r.writers.Held, key)
 	})
 	workloads = append(workloads, r.started...)
 	slices.SortFunc(workloads, object.Key.Compare)

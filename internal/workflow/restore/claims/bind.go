@@ -31,7 +31,7 @@ func Bind(b Binding) (all List, findings report.Findings, _ error) {
 		case !it.Key.Is(object.PersistentVolumeClaim):
 		case it.Skip == "":
 			all = append(all, &Claim{Item: it, Live: b.Storage.Claims[it.Key], Data: b.Backup.Data(it.Source.Key)})
-		case b.Backup.Data(it.Source.Key) != nil && !it.IsEphemeral():
+		case b.Backup.Data(it.Source.Key) != nil && !it.IsEphemeral() && !it.Rebuilt:
 			findings = append(findings, report.VolumeNotRestored.On(it.Key,
 				"the data of %s is not restored, since the claim %s", it.Key.Short(), it.Skip).
 				Remedyf("read it with 'davit backup export'"))

@@ -68,6 +68,8 @@ func (r Rules) classesOf(it *draft.Item) []inert.Class {
 		return inert.Classes()
 	case it.Key.Is(object.Schedule) && (!r.Move || !r.isHome(it)):
 		return []inert.Class{inert.Schedules}
+	case !r.Move && inert.Archives.Names(it.Key.GroupKind()):
+		return []inert.Class{inert.Archives}
 	}
 	return nil
 }
@@ -189,6 +191,14 @@ func (r Rules) holdFinding(it *draft.Item, class inert.Class) report.Finding {
 	case class == inert.Jobs:
 		return report.JobHeld.On(it.Key, "%s is suspended, so that it does not repeat its original's work", name).
 			Remedyf("set its spec.suspend to false, or restore with %s", report.Setting("activate=jobs"))
+	case class == inert.Archives:
+		f := report.ArchiveHeld.On(it.Key, "%s archives nothing, so that it does not overwrite what its original has archived, by %s",
+			name, report.Some(it.Held[class], 4)).
+			Remedyf("give it a new serverName or destination, by an edit or with --patch, and put that in your manifests")
+		if r.isCloned(it) {
+			return f.AsNote()
+		}
+		return f
 	case r.isCloned(it):
 		return report.ScheduleHeld.On(it.Key, "%s is suspended, so that it does not write to its original's repository", name).
 			Remedyf("check its repository and namespaces, and set its spec.suspend to false").AsNote()

@@ -64,3 +64,27 @@ func TestWhenABindingIsHeld(t *testing.T) {
 		}
 	}
 }
+
+func TestRestoredDatabaseLeavesItsArchiveAlone(t *testing.T) {
+	const database = `{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, metadata: {name: db, namespace: shop},
+		spec: {backup: {barmanObjectStore: {destinationPath: "s3://wal"}}}}`
+	for name, c := range map[string]struct {
+		Rules
+		live     string
+		archives bool
+		said     string
+	}{
+		"after a loss":    {said: "gap archive-held"},
+		"as a clone":      {Rules: Rules{Cloned: map[string]bool{"shop": true}}, said: "note archive-held"},
+		"one that exists": {live: database, archives: true},
+		"activated":       {Rules: Rules{Activate: []inert.Class{inert.Archives}}, archives: true},
+		"moved":           {Rules: Rules{Move: true}, archives: true},
+	} {
+		d := restoretest.Draft(t, draft.Route{}, database)
+		_, err := c.Hold(c.Find(d.Items), restoretest.Live(t, c.live))
+		it := d.Item(restoretest.Object(t, database).Key)
+		if said := restoretest.Said(it.IfCreated); err != nil || it.Object.Get("spec.backup.barmanObjectStore").Exists() != c.archives || said != c.said {
+			t.Errorf("%s: got %s, %q, %v", name, it.Object.Get("spec"), said, err)
+		}
+	}
+}

@@ -58,6 +58,8 @@ type Item struct {
 	plan.Desired
 	// Skip says why the object is not restored, if it is not.
 	Skip string
+	// Rebuilt says that a skipped claim gets its data from its operator, so that the backup's is not missed.
+	Rebuilt bool
 	// Held is what a copy does not get of its original.
 	Held inert.Held
 	// Patched names the patches that apply to it.
