@@ -1,10 +1,8 @@
 package lab
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"davit.dev/davit/test/lab/image"
@@ -104,17 +102,11 @@ func pack(recipe func() (image.Image, error), path string) error {
 }
 
 func fetchSnapshotCRDs(dir string) error {
-	download := exec.Command("go", "mod", "download", "-json", snapshotModule)
-	download.Dir = dir // outside the checkout, whose go.sum must not change
-	out, err := programs.Output(download)
+	module, err := programs.ModuleDir(snapshotModule)
 	if err != nil {
 		return err
 	}
-	var module struct{ Dir string }
-	if err := json.Unmarshal([]byte(out), &module); err != nil {
-		return err
-	}
-	files, err := filepath.Glob(filepath.Join(module.Dir, "config", "crd", "*snapshot.storage.k8s.io_*.yaml"))
+	files, err := filepath.Glob(filepath.Join(module, "config", "crd", "*snapshot.storage.k8s.io_*.yaml"))
 	if err != nil {
 		return err
 	}

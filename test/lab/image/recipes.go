@@ -97,15 +97,28 @@ exec postgres -c listen_addresses=0.0.0.0 -c unix_socket_directories=/tmp -c jit
 // Postgres runs a PostgreSQL server as user 999 on a volume at /data. It has
 // psql and a shell.
 func Postgres() (Image, error) {
-	initdb, err := programs.Find("initdb")
+	l, bin, err := postgres(nil, nil)
 	if err != nil {
 		return Image{}, err
 	}
+	return assemble(PostgresName, v1.Config{
+		Cmd:  []string{"/bin/sh", "-c", startPostgres},
+		Env:  []string{defaultPath + ":" + bin, "PGDATA=/data/pgdata", "PGHOST=/tmp", "PGUSER=postgres"},
+		User: "999:999",
+	}, busybox(), l)
+}
+
+// postgres returns a layer with the server and any further tools and modules, and the folder of its programs.
+func postgres(tools, extraModules []string) (l *layer, bin string, err error) {
+	initdb, err := programs.Find("initdb")
+	if err != nil {
+		return nil, "", err
+	}
 	if initdb, err = filepath.EvalSymlinks(initdb); err != nil {
-		return Image{}, err
+		return nil, "", err
 	}
 	// The server finds its files by the paths that it was built with.
-	bin, l := filepath.Dir(initdb), &layer{}
+	bin, l = filepath.Dir(initdb), &layer{}
 	folder := func(flag string) string {
 		out, err := programs.Output(exec.Command(filepath.Join(bin, "pg_config"), flag))
 		l.fail(err)
@@ -113,19 +126,15 @@ func Postgres() (Image, error) {
 	}
 	share, modules := folder("--sharedir"), folder("--pkglibdir")
 	if l.err != nil {
-		return Image{}, l.err
+		return nil, "", l.err
 	}
-	for _, name := range []string{"postgres", "initdb", "psql", "pg_ctl", "pg_dump", "pg_isready"} {
+	for _, name := range append(tools, "postgres", "initdb", "psql", "pg_ctl", "pg_dump", "pg_isready") {
 		l.program(filepath.Join(bin, name), filepath.Join(bin, name))
 	}
-	for _, name := range []string{"plpgsql.so", "dict_snowball.so"} {
+	for _, name := range append(extraModules, "plpgsql.so", "dict_snowball.so") {
 		l.program(filepath.Join(modules, name), filepath.Join(modules, name))
 	}
 	l.tree(share)
 	l.text("/usr/share/zoneinfo/.keep", "")
-	return assemble(PostgresName, v1.Config{
-		Cmd:  []string{"/bin/sh", "-c", startPostgres},
-		Env:  []string{defaultPath + ":" + bin, "PGDATA=/data/pgdata", "PGHOST=/tmp", "PGUSER=postgres"},
-		User: "999:999",
-	}, busybox(), l)
+	return l, bin, nil
 }

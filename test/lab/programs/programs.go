@@ -77,6 +77,7 @@ var known = map[string]program{
 	"snapshot-controller":       {sources: []source{csiSidecars}},
 	"csi-node-driver-registrar": {sources: []source{csiSidecars}},
 
+	"cnpg-manager":    {sources: []source{goInstall{"cnpg-manager", "github.com/cloudnative-pg/cloudnative-pg/cmd/manager", "v" + CloudNativePGVersion}}},
 	"docker-registry": {sources: []source{wrapped("docker-registry", "usr/bin/docker-registry")}},
 	"golangci-lint":   {sources: []source{conda{"golangci-lint=2.12.2"}}},
 	"haproxy":         {sources: []source{wrapped("haproxy", "usr/sbin/haproxy")}, folders: sbin},
