@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -50,13 +51,6 @@ func restoreUnderArgoCD(p *trip) {
 	p.source(argo.Manifest("root", "", selfHeal), dataClaim("data")+dataPod{name: "app", claims: []string{"data"}}.deployment())
 	childHeals := argo.Heal(t, c, p.ns, "root", argo.Manifest("shop", "namespace: "+p.ns+", "+tracked("NS_root:argoproj.io/Application:NS/shop"), selfHeal))
 	heals := argo.Heal(t, c, p.ns, "shop", scaled(p.ns, "app", tracked("NS_shop:apps/Deployment:NS/app"), 1))
-	p.kubectl(c, "scale deploy/app --replicas=0")
-	labtest.Eventually(t, func() error {
-		if heals.Load() != 1 {
-			return fmt.Errorf("the imitation has healed %d times", heals.Load())
-		}
-		return nil
-	})
 	c.WaitReady(t, p.ns, "deploy/app")
 	c.Exec(t, p.ns, "deploy/app", "echo old >/data/file")
 	p.backUp("--exclude-resources=pods")
@@ -93,10 +87,17 @@ func restoreUnderArgoCD(p *trip) {
 	p.restore(update, "--wait").wantCode(0)
 	p.want("application/shop", automated, `{"selfHeal":true}`, `metadata.annotations.davit\.dev/stopped`, "")
 	p.want("application/root", automated, `{"selfHeal":true}`)
-	if got := c.Exec(t, p.ns, "deploy/app", "cat /data/file"); strings.TrimSpace(got) != "old" || heals.Load() != 1 || childHeals.Load() != 0 {
-		t.Errorf("the file says %q, after %d heals of the workload and %d of its Application", got, heals.Load()-1, childHeals.Load())
+	if got := c.Exec(t, p.ns, "deploy/app", "cat /data/file"); strings.TrimSpace(got) != "old" || heals.Load() != 0 || childHeals.Load() != 0 {
+		t.Errorf("the file says %q, after %d heals of the workload and %d of its Application", got, heals.Load(), childHeals.Load())
 	}
 	wantNoConflict(t, c, "argocd-controller", p.ns, "app")
+	p.kubectl(c, "scale deploy/app --replicas=0")
+	labtest.Eventually(t, func() error {
+		if heals.Load() == 0 {
+			return errors.New("the resumed Application does not heal")
+		}
+		return nil
+	})
 
 	p.kubectl(c, "delete application/root")
 	p.ok("restore", "create", "--from-backup", "meanwhile", "--context", c.Context, "--existing-resource-policy=none")

@@ -8,9 +8,9 @@ package quiesce
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/tidwall/gjson"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -109,7 +109,7 @@ func (f field) current(o *object.Object) json.RawMessage {
 func (f field) isStopped(o *object.Object) bool {
 	now := string(f.current(o))
 	// A custom resource's Go type often leaves a zero out.
-	return now == string(f.Stopped) || jsonpatch.Equal([]byte(now), f.Stopped) || now == "" && string(f.Stopped) == "0" && len(f.Was) > 0
+	return reflect.DeepEqual(gjson.Parse(now).Value(), gjson.ParseBytes(f.Stopped).Value()) || now == "" && string(f.Stopped) == "0" && len(f.Was) > 0
 }
 
 // stoppers say how a kind is stopped, if not by its scale subresource. Autoscalers need nothing:

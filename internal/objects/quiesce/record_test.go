@@ -93,3 +93,20 @@ func TestADatabaseIsStoppedByItsAnnotation(t *testing.T) {
 		}
 	}
 }
+
+func TestIsStopped(t *testing.T) {
+	for _, c := range []struct {
+		spec, stopped string
+		want          bool
+	}{
+		{`{}`, `"true"`, false},
+		{`{}`, ``, true},
+		{`{"x":{}}`, ``, false},
+		{`{"x":{"a":1,"b":[null]}}`, `{"b":[null],"a":1}`, true},
+		{`{"x":1}`, `0`, false},
+	} {
+		if got := set(c.stopped, "x").isStopped(annotated(t, "Deployment", "", c.spec)); got != c.want {
+			t.Errorf("%s stopped at %q: got %v", c.spec, c.stopped, got)
+		}
+	}
+}
