@@ -22,7 +22,9 @@ func isDavit(m object.Manager) bool {
 func (f field) split(m object.Manager) (inside, outside *fieldpath.Set) {
 	var prefix fieldpath.Path
 	for _, name := range f.place() {
-		prefix = append(prefix, fieldpath.PathElement{FieldName: &name})
+		if prefix = append(prefix, fieldpath.PathElement{FieldName: &name}); name == "nodeSelector" {
+			break // It is atomic, so it is owned as a whole.
+		}
 	}
 	all, inside := m.Fields(), fieldpath.NewSet()
 	all.Iterate(func(path fieldpath.Path) {
@@ -48,17 +50,17 @@ func (f field) ownersAmong(managers []object.Manager) (owners []object.Manager) 
 	return owners
 }
 
-// handBack returns the managers with each of the fields that davit owns given to its former owners.
+// handBack returns the managers with each of the fields that davit owns given to its former owners, and without the record.
 func handBack(managers []object.Manager, fields []field) []object.Manager {
 	managers = slices.Clone(managers)
-	for _, f := range fields {
+	for _, f := range append(slices.Clip(fields), field{Annotation: Annotation}) {
 		now := f.ownersAmong(managers)
 		if len(now) > 0 && !slices.ContainsFunc(now, isDavit) {
 			continue // Someone has set it since.
 		}
 		for i, m := range managers {
 			if _, rest := f.split(m); isDavit(m) {
-				managers[i] = owning(m, rest)
+				managers[i] = owning(m, withoutBareAnnotations(rest))
 			}
 		}
 		for _, owner := range f.Owners {
@@ -75,9 +77,14 @@ func handBack(managers []object.Manager, fields []field) []object.Manager {
 	return slices.DeleteFunc(managers, func(m object.Manager) bool { return isDavit(m) && m.Fields().Empty() })
 }
 
+// withoutBareAnnotations drops the map of annotations from a set that has none of its entries.
+func withoutBareAnnotations(fields *fieldpath.Set) *fieldpath.Set {
+	return fields.Difference(fields.Leaves().Intersection(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata", "annotations"))))
+}
+
 // staysDavits reports whether putting the field back leaves nothing to hand back.
 func (f field) staysDavits() bool {
-	return len(f.Was) == 0 || len(f.Owners) == 1 && isDavit(f.Owners[0])
+	return len(f.Was) == 0 && len(f.Owners) == 0 || len(f.Owners) == 1 && isDavit(f.Owners[0])
 }
 
 // undoPatch puts the fields back. The server gives them to davit whatever the same request says of
