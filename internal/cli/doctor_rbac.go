@@ -45,6 +45,7 @@ after you install a CRD.`,
 	flags.StringVar(&f.group, "for-group", "", "bind the group of this `name` instead")
 	flags.StringVar(&f.scope.Records, "record-namespace", "",
 		"`namespace` of sync's inventories and of migration records (default the first of -n, else "+object.SystemNamespace+")")
+	setting.List(&f.scope.GitOps).Add(flags, "gitops-namespaces", "namespaces outside -n in which the job may pause Argo CD or Flux")
 	flags.BoolVar(&f.scope.Escalate, "escalate", false, "also let the job write roles and bindings that grant more than it has")
 	command.MarkFlagsMutuallyExclusive("service-account", "for-user", "for-group")
 	_ = command.RegisterFlagCompletionFunc("namespace", g.kube.completeNamespaces)

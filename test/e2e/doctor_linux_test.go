@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/workflow/doctor"
+	"davit.dev/davit/test/lab/csi"
 	"davit.dev/davit/test/lab/labtest"
+	"davit.dev/davit/test/lab/miniotest"
+	"davit.dev/davit/test/lab/need"
 )
 
 func doctorArgs(c *labtest.Cluster, ns string, classes ...string) []string {
@@ -70,10 +74,8 @@ func TestDoctorTriesEachClassAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	c, _ := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers(), c.Namespace(t, restrictedLevel)
-	driver := c.Kubectl(t, "get", "storageclass", c.Class(t, labtest.SnapshotClass), "-o=jsonpath={.provisioner}")
-	retaining := classOf(t, c, "reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer, provisioner: "+driver)
-	static, absent := classOf(t, c, "provisioner: kubernetes.io/no-provisioner"), classOf(t, c, "provisioner: example.com/absent")
-	plain := c.Class(t, labtest.ImmediateClass)
+	slow := c.NewClass(t, labtest.ClassSpec{Retain: true})
+	retaining, static, plain := slow.Name, classOf(t, c, "provisioner: kubernetes.io/no-provisioner"), c.Class(t, labtest.SizedClass)
 
 	wantStates(d.ok(append(doctorArgs(c, ns, retaining, static), "--dry-run")...), map[string]doctor.State{
 		"rights": doctor.Passed, "store": doctor.Planned, "mover": doctor.Planned, "class " + retaining: doctor.Planned, "class " + static: doctor.Skipped,
@@ -82,18 +84,23 @@ func TestDoctorTriesEachClassAndLeavesNothing(t *testing.T) {
 		t.Errorf("a dry run has caused %s", events)
 	}
 
-	hanging := func() *process {
-		return d.start(doctorArgs(c, ns, absent)...).until(func() error {
-			if len(transientObjects(t, c, ns, "pvc")) == 0 {
-				return errors.New("there is no scratch claim")
+	stuckAt := func(stage csi.Stage, kind, field string) *process {
+		slow.Hold(t, stage)
+		return d.start(doctorArgs(c, ns, retaining)...).until(func() error {
+			if c.Kubectl(t, "get", "-n", ns, kind, "-o=jsonpath={.items[*]."+field+"}") == "" {
+				return fmt.Errorf("no %s has %s", kind, field)
 			}
 			return nil
 		})
 	}
-	hanging().interrupt().wantCode(1)
+	// The volume comes only after Ctrl-C, and its class would retain it.
+	interrupted := stuckAt(csi.Provision, "pvc", `metadata.annotations.volume\.kubernetes\.io/storage-provisioner`).signal(os.Interrupt)
+	slow.Release(t, csi.Provision)
+	interrupted.wait().wantCode(1)
 	wantNoScratch(t, c, ns)
-	if hanging().kill(); len(transientObjects(t, c, ns, "pods,pvc")) == 0 {
-		t.Error("the kill has left nothing to sweep")
+	stuckAt(csi.Upload, "volumesnapshots", "status.creationTime").kill()
+	if slow.Release(t, csi.Upload); len(transientObjects(t, c, ns, "pvc,volumesnapshots")) != 2 {
+		t.Error("the kill has not left a claim and a snapshot to sweep")
 	}
 
 	tried := d.ok(doctorArgs(c, ns, retaining, static, plain)...).wantQuiet().wantFinding(report.ClassWithoutSnapshots, report.Note)
@@ -129,4 +136,55 @@ func TestDoctorServesATeamAndNamesEachFault(t *testing.T) {
 	d.run(doctorArgs(c, ns+"-absent")...).wantCode(2)
 	d.run(doctorArgs(c, ns, "absent")...).wantCode(2)
 	wantNoScratch(t, c, ns)
+}
+
+func TestDoctorTellsBrokenClassesFromSoundOnes(t *testing.T) {
+	need.Slow(t, "waits out a timeout")
+	t.Parallel()
+	c, _ := labtest.Clusters(t)
+	d, ns := newDavit(t).withMovers(), c.Namespace(t)
+	refusing := c.NewClass(t, labtest.ClassSpec{Behaviour: csi.Behaviour{RefuseSnapshots: true}}).Name
+	absent, sound := classOf(t, c, "provisioner: example.com/absent"), c.Class(t, labtest.SnapshotClass)
+	r := d.run(append(doctorArgs(c, ns, refusing, absent, sound), "--timeout", "4m")...).wantCode(3).
+		wantFinding(report.ClassSnapshotFailed, report.Gap).wantFinding(report.ClassUnusable, report.Gap)
+	wantStates(r, map[string]doctor.State{"class " + refusing: doctor.Failed, "class " + absent: doctor.Failed, "class " + sound: doctor.Passed})
+	r.wantText("class "+absent+": ", "waiting for mover")
+	wantNoScratch(t, c, ns)
+}
+
+func TestDoctorSparesAVolumeThatWasThere(t *testing.T) {
+	t.Parallel()
+	c, _ := labtest.Clusters(t)
+	d, ns := newDavit(t).withMovers(), c.Namespace(t)
+	team, class := c.As(t, ns, "team"), classOf(t, c, "provisioner: "+labtest.Provisioner)
+	c.Kubectl(t, "create", "rolebinding", "team", "-n", ns, "--clusterrole=admin", "--serviceaccount="+ns+":team")
+	c.Apply(t, ns, dataClaim("data", "storageClassName: "+class))
+	letter := filepath.Join(c.VolumeFolder(t, ns, "data"), "letter")
+	if err := os.WriteFile(letter, nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	// That is how an admin hands a volume on to a new claim.
+	volume := c.Kubectl(t, "get", "-n", ns, "pvc", "data", "-o=jsonpath={.spec.volumeName}")
+	c.Kubectl(t, "patch", "pv", volume, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+	c.Kubectl(t, "delete", "-n", ns, "pvc", "data")
+	c.Kubectl(t, "patch", "pv", volume, "-p", `{"spec":{"claimRef":null,"persistentVolumeReclaimPolicy":"Delete"}}`)
+	c.Kubectl(t, "wait", "pv/"+volume, "--for=jsonpath={.status.phase}=Available")
+
+	wantStates(d.ok(doctorArgs(c, ns, class)...), map[string]doctor.State{"class " + class: doctor.Skipped})
+	d.run(doctorArgs(team, ns, class)...).wantCode(3).wantFinding(report.ClassUnusable, report.Gap).wantFinding(report.ScratchLeftBehind, report.Warning)
+	if _, err := os.Stat(letter); err != nil || len(transientObjects(t, c, ns, "pvc")) != 1 {
+		t.Errorf("the volume must keep its file, and a claim: %v", err)
+	}
+}
+
+func TestDoctorHasATrustedMoverOpenTheRepository(t *testing.T) {
+	t.Parallel()
+	c, _ := labtest.Clusters(t)
+	ns, server := c.Namespace(t), miniotest.Start(t, labtest.HostAddress(t)+":0")
+	args := append(doctorArgs(c, ns, classOf(t, c, "provisioner: kubernetes.io/no-provisioner")), "--trust-movers")
+	d := newDavit(t).withMovers()
+	d.run(args...).wantCode(3).wantFinding(report.StoreUnusable, report.Gap)
+	d = d.withEnv(append(server.Env(), "DAVIT_REPO="+server.Location("backups"))...)
+	d.ok("repo", "init")
+	wantStates(d.ok(args...).wantQuiet(), map[string]doctor.State{"store": doctor.Passed, "repository": doctor.Passed, "mover": doctor.Passed})
 }

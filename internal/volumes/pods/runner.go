@@ -3,6 +3,7 @@ package pods
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -35,7 +36,7 @@ type Runner struct {
 	mu     sync.Mutex
 	made   map[*Transient]struct{} // until each is gone
 	sweeps map[string]*sync.Once   // by namespace
-	left   []object.Key
+	left   []Leftover
 
 	background sync.WaitGroup
 	beating    sync.Once
@@ -60,8 +61,22 @@ func (r *Runner) Close() {
 	r.background.Wait()
 }
 
-// LeftBehind returns the run's objects that could not be removed.
-func (r *Runner) LeftBehind() []object.Key {
+// A Leftover is a temporary object that could not be removed, or whose storage could not.
+type Leftover struct {
+	Key  object.Key
+	Text string
+}
+
+func (r *Runner) leave(ctx context.Context, key object.Key, format string, why error) {
+	left := Leftover{key, fmt.Sprintf(format, key.Short(), why)}
+	report.Notef(ctx, "%s", left.Text)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.left = append(r.left, left)
+}
+
+// LeftBehind returns what the run has failed to remove so far.
+func (r *Runner) LeftBehind() []Leftover {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.left)
@@ -146,13 +161,11 @@ func (r *Runner) track(ctx context.Context, kind object.Resource, key object.Key
 		r.background.Go(func() {
 			ctx, cancel := AfterInterrupt(ctx)
 			defer cancel()
-			err := r.destroy(ctx, kind, key)
+			if err := r.destroy(ctx, kind, key); err != nil {
+				r.leave(ctx, key, "%s was left behind, for the next run in its namespace to remove: %v", err)
+			}
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			if err != nil {
-				report.Notef(ctx, "%s was left behind, for the next run in its namespace to remove: %v", key.Short(), err)
-				r.left = append(r.left, key)
-			}
 			delete(r.made, t)
 			close(t.gone)
 		})

@@ -67,24 +67,20 @@ const quickTimeout = time.Minute
 
 // checklist runs checks, and enters their outcomes into a report.
 type checklist struct {
-	rep      *Report
-	progress report.Progress
-	timeout  time.Duration
+	rep     *Report
+	timeout time.Duration
 }
 
 func (l checklist) run(ctx context.Context, c check) Outcome {
 	task := report.StartTask(ctx, c.name, report.Time, 0)
 	defer task.Done()
-	late := &overdue{progress: l.progress, check: c.name, after: l.timeout}
+	late := &overdue{task: task, after: l.timeout}
 	if c.quick {
 		late.after = min(l.timeout, quickTimeout)
 	}
 	bounded, cancel := context.WithTimeoutCause(ctx, late.after, late)
 	defer cancel()
-	if l.progress != nil {
-		bounded = report.WithProgress(bounded, late)
-	}
-	result := c.try(bounded, func(what string) {
+	result := c.try(report.WithProgress(bounded, late), func(what string) {
 		late.lastNote.Store(nil)
 		task.Detail(what)
 	})
@@ -119,16 +115,15 @@ func (l checklist) runAll(ctx context.Context, atOnce int, checks []check) {
 
 // overdue is why a check ran out of time. It listens to the check's progress, whose last line tells what it waited for.
 type overdue struct {
-	progress report.Progress
-	check    string
+	task     report.Task
 	after    time.Duration
 	lastNote atomic.Pointer[string]
 }
 
-// Note implements report.Progress.
+// Note implements report.Progress. It becomes the task's detail, since a line for each event of each pod would bury the checklist.
 func (o *overdue) Note(message string) {
 	o.lastNote.Store(&message)
-	o.progress.Note(o.check + ": " + message)
+	o.task.Detail(message)
 }
 
 // Start implements report.Progress. The check's own task stands for all of its work.

@@ -19,7 +19,7 @@ import (
 func classKey(name string) object.Key { return cluster.StorageClasses.Key("", name) }
 
 // classChecks returns one check for each of the named classes, or else for each that there is.
-func (b bench) classChecks(ctx context.Context, found survey, named []string, moverRuns bool) (checks []check) {
+func (b bench) classChecks(found survey, named []string, moverRuns bool) (checks []check) {
 	settled := func(name string, result Outcome) check {
 		return check{name: name, try: func(context.Context, stepFunc) Outcome { return result }}
 	}
@@ -30,7 +30,6 @@ func (b bench) classChecks(ctx context.Context, found survey, named []string, mo
 	if len(names) == 0 {
 		return []check{settled("classes", found.withoutClasses())}
 	}
-	routes := snapshot.Routes(ctx, b.movers.Client(), b.movers.Client())
 	for _, name := range names {
 		reason, remedy := found.obstacle(name)
 		if reason == "" && !moverRuns {
@@ -42,7 +41,7 @@ func (b bench) classChecks(ctx context.Context, found survey, named []string, mo
 			continue
 		}
 		checks = append(checks, check{name: "class " + name, try: func(ctx context.Context, step stepFunc) Outcome {
-			result := b.tryClass(ctx, name, routes, step)
+			result := b.tryClass(ctx, name, step)
 			if found.classes == nil && !b.dryRun {
 				result = result.with(report.ScratchLeftBehind.On(classKey(name), "you may not read storage class %s, which may have retained the scratch volume", name).
 					Remedyf("have an admin look for a Released volume of a claim %s/davit-doctor-*", b.namespace))

@@ -65,7 +65,7 @@ func Run(ctx context.Context, env workflow.Env, request *v1alpha1.Doctor) (*Repo
 	rep := &Report{Report: report.New("doctor", ""), Namespace: cmp.Or(spec.Namespace, request.Namespace, metav1.NamespaceDefault), Checks: []Outcome{}}
 	rep.DryRun = env.DryRun
 	rep.Allow(workflow.Allowed(spec.Allowance)...)
-	list := checklist{rep: rep, progress: env.Progress, timeout: workflow.Duration(spec.MoverStartTimeout, DefaultTimeout)}
+	list := checklist{rep: rep, timeout: workflow.Duration(spec.MoverStartTimeout, DefaultTimeout)}
 
 	var found survey
 	var refusal error
@@ -106,5 +106,5 @@ func checkVolumes(ctx context.Context, env workflow.Env, spec v1alpha1.DoctorSpe
 	mover := list.run(ctx, b.moverCheck(env, trusted))
 	list.add(mover)
 	moverRuns := len(mover.findings.With(report.MoverUnusable)) == 0
-	list.runAll(ctx, settings.Parallel(), b.classChecks(ctx, found, spec.StorageClasses, moverRuns))
+	list.runAll(ctx, settings.Parallel(), b.classChecks(found, spec.StorageClasses, moverRuns))
 }

@@ -14,13 +14,8 @@ import (
 	"davit.dev/davit/internal/volumes/snapshot"
 )
 
-type silence struct{}
-
-func (silence) Note(string)                                  {}
-func (silence) Start(string, report.Unit, int64) report.Task { return report.SilentTask{} }
-
 func newChecklist(timeout time.Duration) checklist {
-	return checklist{rep: &Report{Report: report.New("doctor", "")}, progress: silence{}, timeout: timeout}
+	return checklist{rep: &Report{Report: report.New("doctor", "")}, timeout: timeout}
 }
 
 func TestAHangingCheckSaysWhatItWaitedForAndHidesNoOther(t *testing.T) {

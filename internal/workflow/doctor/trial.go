@@ -18,9 +18,9 @@ import (
 )
 
 // tryClass restores a sample into a scratch claim, backs that claim up, and compares the two.
-func (b bench) tryClass(ctx context.Context, class string, routes snapshot.Finder, step stepFunc) Outcome {
+func (b bench) tryClass(ctx context.Context, class string, step stepFunc) Outcome {
 	claim := b.scratchClaim(class)
-	route := routes(claim)
+	route := snapshot.Routes(ctx, b.movers.Client(), b.movers.Client())(claim)
 	switch {
 	case b.dryRun && route.Class != "":
 		return outcome(Planned, "write to a claim of %s, and read it back from a snapshot of class %s", &b.claimSize, route.Class)

@@ -20,7 +20,7 @@ import (
 
 // Validate refuses a scope that no cluster could grant, or whose settings would have no effect.
 func (s Scope) Validate() error {
-	for _, name := range append([]string{s.RecordNamespace()}, s.Namespaces...) {
+	for _, name := range slices.Concat([]string{s.RecordNamespace()}, s.Namespaces, s.GitOps) {
 		if len(validation.IsDNS1123Label(name)) > 0 {
 			return fmt.Errorf("%q is not the name of a namespace; give each in full, in lower case", name)
 		}
@@ -28,6 +28,8 @@ func (s Scope) Validate() error {
 	switch {
 	case s.Records != "" && !s.Jobs.KeepsRecords():
 		return errors.New("only sync and a migration's source keep records; leave out --record-namespace")
+	case len(s.GitOps) > 0 && s.Jobs&(Restore|migrate) == 0:
+		return fmt.Errorf("%s pauses neither Argo CD nor Flux; leave out --gitops-namespaces", s.Jobs)
 	case s.Escalate && s.Jobs&writes == 0:
 		return fmt.Errorf("%s writes no roles; leave out --escalate", s.Jobs)
 	}

@@ -76,6 +76,8 @@ const (
 	inApp place = iota
 	// inRecords is the namespace of an app's inventory or a migration's record.
 	inRecords
+	// inGitOps is the namespaces of Argo CD and Flux, where the user names some.
+	inGitOps
 	// inCluster is outside any namespace, also for a job that keeps to some.
 	inCluster
 	// inWholeCluster is the same, and only for a job on the whole cluster. A
@@ -109,6 +111,7 @@ const (
 const (
 	snapshots = "volumesnapshots.snapshot.storage.k8s.io"
 	leases    = "leases.coordination.k8s.io"
+	gitOps    = "applications.argoproj.io applicationsets.argoproj.io kustomizations.kustomize.toolkit.fluxcd.io helmreleases.helm.toolkit.fluxcd.io"
 	roles     = "roles.rbac.authorization.k8s.io clusterroles.rbac.authorization.k8s.io"
 )
 
@@ -119,7 +122,8 @@ var needs = []need{
 	{all, inApp, "get list", appKinds, required, "read the app's objects"},
 	{all, inApp, "get list", "podtemplates", optional, "take PodTemplates along"},
 	{all, inApp, "get", "namespaces", optional, "keep the namespace's labels"},
-	{all, inCluster, "get list", "resourcesets.davit.dev relations.davit.dev platforms.davit.dev", optional, "use the cluster's ResourceSets, Relations and Platforms"},
+	{all, inCluster, "get list", "resourcesets.davit.dev relations.davit.dev platforms.davit.dev", optional,
+		"use the ResourceSets, Relations and Platforms of the cluster"},
 
 	{all, inApp, "create patch delete", "pods", required, "run movers"},
 	{all, inApp, "create get", "pods/exec", required, "talk to movers and run hooks"},
@@ -142,10 +146,11 @@ var needs = []need{
 	{Restore | MigrateTo, inApp, "patch", anyKind + "/status", optional, "bring back the status of an object"},
 	{writes, ifEscalating, "bind escalate", roles, partial, "write roles and bindings that grant more than it has"},
 	{writes, inApp, "create patch", "persistentvolumeclaims", required, "make volumes"},
-	{writes, inCluster, "get list", "storageclasses.storage.k8s.io", optional, "check the claims' classes"},
+	{all, inCluster, "get list", "storageclasses.storage.k8s.io", optional, "check the claims' classes"},
 	{Restore | MigrateTo, inCluster, "list", "nodes", optional, "tell where pods and movers can run"},
 	{Restore | Sync | migrate, inApp, "patch", appKinds, partial, "stop workloads"},
 	{Restore | Sync | migrate, inApp, "get", anyKind + "/scale", optional, "stop workloads of custom kinds"},
+	{Restore | migrate, inGitOps, "get list patch", gitOps, partial, "pause what would start the workloads again"},
 
 	{migrate, inApp, "create get", "pods/portforward", required, "relay volume data"},
 	{migrate, inCluster, "get", "csidrivers.storage.k8s.io nodes", optional, "fit movers to their volumes and nodes"},
@@ -163,6 +168,8 @@ type Scope struct {
 	Namespaces []string
 	// Records is the namespace of inventories and migration records. The default is the first of Namespaces, or else davit's own.
 	Records string
+	// GitOps are further namespaces, with the Argo CD or Flux objects that manage the app.
+	GitOps []string
 	// Escalate lets jobs in Namespaces write any role and binding there.
 	Escalate bool
 }
@@ -179,6 +186,8 @@ func (s Scope) namespacesOf(p place) []string {
 	switch {
 	case p == inRecords:
 		return []string{s.RecordNamespace()}
+	case p == inGitOps:
+		return s.GitOps
 	case p == inCluster, s.isWholeCluster():
 		return []string{""}
 	case p == inApp, p == ifEscalating && s.Escalate:

@@ -23,6 +23,7 @@ func served() *object.Catalog {
 		{Kind: "PersistentVolume", Plural: "persistentvolumes", Verbs: stored},
 		{Group: "example.com", Kind: "Widget", Plural: "widgets", Namespaced: true, Verbs: stored, Subresources: []string{"scale"}},
 		{Group: "metrics.k8s.io", Kind: "PodMetrics", Plural: "pods", Namespaced: true, Verbs: []string{"get", "list"}},
+		{Group: "argoproj.io", Kind: "Application", Plural: "applications", Namespaced: true, Verbs: stored},
 		{Group: rbacv1.GroupName, Kind: "Role", Plural: "roles", Namespaced: true, Verbs: stored},
 		{Group: storageGroup, Kind: "StorageClass", Plural: "storageclasses", Verbs: stored},
 	})
@@ -77,6 +78,7 @@ func TestRolesGrantNoMoreThanTheJobNeeds(t *testing.T) {
 		"a team's restore":     {Scope{Jobs: Restore, Namespaces: shop}, "delete secrets shop,get widgets.example.com/scale shop", "bind roles.rbac.authorization.k8s.io shop,create persistentvolumes"},
 		"one that escalates":   {Scope{Jobs: Restore, Namespaces: shop, Escalate: true}, "bind roles.rbac.authorization.k8s.io shop", "bind roles.rbac.authorization.k8s.io"},
 		"a cluster's restore":  {Scope{Jobs: Restore}, "create gadgets.example.com shop,escalate roles.rbac.authorization.k8s.io", "get nodes/proxy"},
+		"under Argo CD":        {Scope{Jobs: Restore, Namespaces: shop, GitOps: []string{"argocd"}}, "patch applications.argoproj.io argocd", "get secrets argocd"},
 		"a team's sync":        {Scope{Jobs: Sync, Namespaces: shop}, "update secrets shop", "get secrets davit-system"},
 		"records elsewhere":    {Scope{Jobs: Sync, Namespaces: shop, Records: "ops"}, "update secrets ops", "create pods ops"},
 		"a migration's source": {Scope{Jobs: MigrateFrom, Namespaces: shop}, "patch widgets.example.com shop,create pods/portforward shop", "delete secrets shop"},
