@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -182,6 +183,9 @@ func (w *writer) planContent(t *writeTask, r record) error {
 }
 
 func (w *writer) makeDirectory(parent *directory, n *repo.Node) error {
+	if slices.Contains(parent.reserved, n.Name) {
+		return fmt.Errorf("cannot write %q, since this storage keeps that name for itself; restore to another class", n.Name)
+	}
 	if err := retryErr(func() error { return unix.Mkdirat(parent.fd, n.Name, 0o700) }); err != nil {
 		return cannotWrite(parent, n.Name, err)
 	}

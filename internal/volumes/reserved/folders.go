@@ -12,11 +12,11 @@ var snapshotFolders = []string{".snapshot", ".snapshots", ".zfs", "#snapshot", "
 type suspect struct {
 	// mounted means that something is mounted on it, which no application of the volume can do.
 	mounted bool
-	// barred means that its mode lets everyone write, and yet the storage refuses.
+	// barred means that the storage refuses writes to it which its mode, and the rest of the volume, allow.
 	barred bool
 	// remote means that the volume is a share of a file server.
 	remote bool
-	// onlyViews means that all its entries, if any, are the volume over again:
+	// onlyViews means that it has entries, and that all are the volume over again:
 	// folders with the inode number of its top, or on a file system of their own.
 	onlyViews bool
 }

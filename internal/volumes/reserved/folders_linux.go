@@ -42,11 +42,12 @@ func examine(mountPoint, name string) suspect {
 			st.Attributes&(unix.STATX_ATTR_MOUNT_ROOT|unix.STATX_ATTR_AUTOMOUNT) != 0
 	}
 	entries, err := os.ReadDir(path)
+	refusal := unix.Access(path, unix.W_OK)
 	return suspect{
 		mounted: folder.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
-		barred:  folder.Mode&0o222 == 0o222 && errors.Is(unix.Access(path, unix.W_OK), unix.EACCES),
+		barred:  folder.Mode&0o222 == 0o222 && errors.Is(refusal, unix.EACCES) || errors.Is(refusal, unix.EROFS) && unix.Access(mountPoint, unix.W_OK) == nil,
 		remote:  IsRemote(mountPoint),
-		onlyViews: err == nil && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		onlyViews: err == nil && len(entries) > 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 			view, ok := statFolder(filepath.Join(path, entry.Name()))
 			return !ok || view.Ino != top.Ino && !elsewhere(view)
 		}),

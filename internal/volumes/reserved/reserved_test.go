@@ -11,7 +11,7 @@ func TestANameAloneDoesNotMakeAFolderTheStorages(t *testing.T) {
 		want bool
 	}{
 		"an app's on a disk":            {suspect{}, false},
-		"an app's empty one on a disk":  {suspect{onlyViews: true}, false},
+		"an app's subvolumes on a disk": {suspect{onlyViews: true}, false},
 		"an app's on a share":           {suspect{remote: true}, false},
 		"a file server's":               {suspect{remote: true, onlyViews: true}, true},
 		"one that no mode can open":     {suspect{barred: true}, true},
