@@ -23,7 +23,7 @@ type fillJob struct {
 	Target
 	volume   mover.Volume
 	identity capture.Identity
-	// reassigned says that the app has another user here than it had, so that the files should too.
+	// reassigned says that all the files are meant to follow the app to the user that it has here.
 	reassigned bool
 	// findings are about the identity.
 	findings report.Findings
@@ -58,7 +58,7 @@ func (s *Site) planFill(target Target, consumer *corev1.PodSpec) (job fillJob, e
 		})
 		job.identity.Groups = union(job.identity.Groups, groups...)
 	}
-	job.reassigned = s.reassigns(target.Record)
+	job.reassigned = s.reassignsAll(target.Record)
 	// OpenShift gives a pod its namespace's label, and refuses another's.
 	if consumer != nil && consumer.SecurityContext != nil && len(s.users()) == 0 {
 		job.identity.SELinux = consumer.SecurityContext.SELinuxOptions
@@ -69,7 +69,7 @@ func (s *Site) planFill(target Target, consumer *corev1.PodSpec) (job fillJob, e
 // restoringUser is the user who read a volume, or root if some files are another's, since only root can give them back.
 func (s *Site) restoringUser(r capture.Record) int64 {
 	switch {
-	case s.reassigns(r):
+	case s.reassignsApp(r):
 		return s.defaultUser()
 	case !s.admitsRoot:
 		return r.UserWithoutRoot()
@@ -79,9 +79,19 @@ func (s *Site) restoringUser(r capture.Record) int64 {
 	return r.Identity.User
 }
 
-// reassigns reports whether a volume's files are those of a user that another namespace was assigned.
-func (s *Site) reassigns(r capture.Record) bool {
-	return s.ReassignsUser(r.Identity.User) || slices.ContainsFunc(r.Owners.Users, s.ReassignsUser)
+// reassignsApp reports whether the app's own user is one that another namespace was assigned.
+// That is who read the volume or, if root did, who owns most of it.
+func (s *Site) reassignsApp(r capture.Record) bool {
+	if r.Identity.IsRoot() && len(r.Owners.Users) > 0 {
+		return s.ReassignsUser(r.Owners.Users[0])
+	}
+	return s.ReassignsUser(r.Identity.User)
+}
+
+// reassignsAll reports whether, besides, no owner is lost that could be needed here. Root owns the top of most volumes, and needs no file to be its own.
+func (s *Site) reassignsAll(r capture.Record) bool {
+	stays := func(owner int64) bool { return owner != 0 && owner != s.defaultUser() && !s.ReassignsUser(owner) }
+	return s.reassignsApp(r) && !slices.ContainsFunc(r.Owners.Users, stays)
 }
 
 func (s *Site) checkUnused(target Target) error {

@@ -78,7 +78,7 @@ func (m *Movers) FillEmptyDirs(ctx context.Context, from *repo.Repository, pod *
 	for i, target := range targets {
 		results[i] = FillResult{Key: object.EmptyDirKey(usage.OfPod(pod).Key, target.Name), Err: err}
 		if target.Overwrite = true; err == nil { // Nothing else has run in the pod.
-			job := &fillJob{Target: target, result: &results[i], volume: emptyDirAt(target.Name), reassigned: site.reassigns(target.Record)}
+			job := &fillJob{Target: target, result: &results[i], volume: emptyDirAt(target.Name), reassigned: site.reassignsAll(target.Record)}
 			results[i].Err = gate.Explain(ctx, WithRemedy(m.write(ctx, from, gate, id, job), id))
 		}
 	}

@@ -3,6 +3,7 @@ package copier
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"davit.dev/davit/internal/model/capture"
@@ -69,6 +70,15 @@ func readerOf(owners rsync.Owners, users []capture.Identity, present capture.Ide
 		}
 	}
 	return present
+}
+
+// ownersToKeep leaves out those whose files are meant to follow the app, where OpenShift gives it another user.
+func ownersToKeep(owners rsync.Owners, app int64, reassigns func(user int64) bool) rsync.Owners {
+	kept := maps.Clone(owners)
+	if reassigns(app) {
+		maps.DeleteFunc(kept, func(user uint32, _ int64) bool { return reassigns(int64(user)) })
+	}
+	return kept
 }
 
 // ownership is what decides whether an app can use its files after a copy.

@@ -75,3 +75,13 @@ func TestWhoTheMoversRunAs(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesFollowOnlyAnAppThatGetsAnotherUser(t *testing.T) {
+	const assigned = 1000650000
+	for app, want := range map[int64][]uint32{999: {999, assigned}, assigned: {999}} {
+		kept := ownersToKeep(rsync.Owners{999: 50, assigned: 1}, app, func(user int64) bool { return user == assigned })
+		if got := kept.ByCount(); !slices.Equal(got, want) {
+			t.Errorf("an app of user %d must keep %v", app, got)
+		}
+	}
+}

@@ -167,9 +167,7 @@ func (p *moverPair) kubeletChowns(ctx context.Context, c *claimCopy) (chowns boo
 }
 
 func (p *moverPair) checkOwners(c *claimCopy, owners rsync.Owners) error {
-	// Where OpenShift gives the app another user, its files are meant to follow.
-	kept := maps.Clone(owners)
-	maps.DeleteFunc(kept, func(user uint32, _ int64) bool { return p.to.ReassignsUser(int64(user)) })
+	kept := ownersToKeep(owners, p.identity.User, p.to.ReassignsUser)
 	if len(kept) < len(owners) && !p.receiveAs.IsRoot() {
 		p.job.Report.Record(report.OwnersChanged.On(c.source, "the files of %s go to user %d, whom the app runs as in namespace %s",
 			c.source.Short(), p.receiveAs.User, c.target.Namespace).AsNote())
