@@ -29,10 +29,46 @@ func RuntimeIsBusy(message string) bool {
 	return mentions(message, "deadline exceeded", "is reserved", "failed to reserve container name", "timed out", "system load")
 }
 
-// ProvisioningIsRefused reports whether a CSI driver rejected the request itself. With any
-// other code the provisioner tries again, and Aborted or DeadlineExceeded say that the work goes on.
-func ProvisioningIsRefused(message string) bool {
-	return mentions(message, "code = invalidargument", "code = unimplemented", "code = outofrange")
+// A DriverAnswer is what the gRPC code of a CSI driver's error says of the next try.
+type DriverAnswer int
+
+const (
+	// DriverFailed stands for any other code, or none.
+	DriverFailed DriverAnswer = iota
+	// DriverAtWork says that the work goes on.
+	DriverAtWork
+	// DriverBusy says that it is away, throttled or out of room.
+	DriverBusy
+	// DriverRefuses says that something else must change first, such as its credentials.
+	DriverRefuses
+	// DriverRejects says that the request itself is wrong.
+	DriverRejects
+)
+
+// AnswerIn finds a driver's answer in an event or a status.
+func AnswerIn(message string) DriverAnswer {
+	switch {
+	case mentions(message, "code = invalidargument", "code = unimplemented", "code = outofrange"):
+		return DriverRejects
+	case mentions(message, "code = permissiondenied", "code = unauthenticated", "code = notfound", "code = failedprecondition"):
+		return DriverRefuses
+	case mentions(message, "code = aborted", "code = deadlineexceeded"):
+		return DriverAtWork
+	case mentions(message, "code = unavailable", "code = resourceexhausted"):
+		return DriverBusy
+	}
+	return DriverFailed
+}
+
+// IsRefusal reports whether asking again is of no use by itself.
+func (a DriverAnswer) IsRefusal() bool { return a == DriverRefuses || a == DriverRejects }
+
+// MountIsRefused reports whether a failure to attach or mount a volume is more than a wait for
+// its driver, its storage or another node. Drivers give a failed mount(8) the code Internal.
+func MountIsRefused(message string) bool {
+	answer := AnswerIn(message)
+	return answer.IsRefusal() || answer == DriverFailed && !mentions(message, "multi-attach", "timed out waiting", "deadline exceeded",
+		"in progress", "not ready", "registered csi drivers", "does not contain driver")
 }
 
 // LacksStorageClass reports whether a claim's event says that its class does not exist.

@@ -30,6 +30,7 @@ type startup struct {
 	containers []string
 	waited     time.Duration
 	event      corev1.Event
+	refusedFor time.Duration
 	unbound    []unboundClaim
 }
 
@@ -38,6 +39,7 @@ type unboundClaim struct {
 	deleted      bool
 	missingClass string
 	event        corev1.Event
+	refusedFor   time.Duration
 }
 
 // news says why the pod waits.
@@ -75,6 +77,9 @@ func (s startup) obstacle() error {
 	if s.event.Count >= tries && cluster.MountConflicts(s.event.Message) && len(ReadFolders(s.pod)) > 0 {
 		return fmt.Errorf("%w: %s", ErrMountConflict, s.event.Message)
 	}
+	if min(s.refusedFor, s.waited) > refusalLimit {
+		return fmt.Errorf("a volume has failed to mount for %s: %s; mend that, and try again", s.refusedFor.Round(time.Minute), s.event.Message)
+	}
 	all := slices.Concat(s.pod.Status.InitContainerStatuses, s.pod.Status.ContainerStatuses, s.pod.Status.EphemeralContainerStatuses)
 	for _, status := range all {
 		if len(s.containers) > 0 && !slices.Contains(s.containers, status.Name) {
@@ -98,7 +103,8 @@ func (c unboundClaim) obstacle(waited time.Duration) error {
 		return fmt.Errorf("claim %s was deleted", c.name)
 	case c.missingClass != "":
 		return fmt.Errorf("claim %s gets no volume: its StorageClass %s does not exist; create it, or choose another", c.name, c.missingClass)
-	case c.event.Reason == "ProvisioningFailed" && cluster.ProvisioningIsRefused(c.event.Message),
+	case c.event.Reason == "ProvisioningFailed" && cluster.AnswerIn(c.event.Message) == cluster.DriverRejects,
+		min(c.refusedFor, waited) > refusalLimit,
 		c.event.Reason == "FailedBinding" && waited > 2*ControllerLag: // It has no class, and the binder has looked again.
 		return fmt.Errorf("claim %s gets no volume: %s; check its StorageClass and provisioner", c.name, c.event.Message)
 	}

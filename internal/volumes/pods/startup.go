@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 
 	"davit.dev/davit/internal/kube/cluster"
@@ -48,7 +49,8 @@ const (
 // survey reads the events of a pod and its unbound claims. What the account may not read is left unknown.
 func (r *Runner) survey(ctx context.Context, s *startup) {
 	namespace := s.pod.Namespace
-	s.event, s.unbound = r.latestEvent(ctx, namespace, "involvedObject.uid="+string(s.pod.UID)), nil
+	s.event, s.refusedFor = r.readEvents(ctx, s.pod)
+	s.unbound = nil
 	if s.pod.Spec.NodeName != "" {
 		return
 	}
@@ -60,7 +62,8 @@ func (r *Runner) survey(ctx context.Context, s *startup) {
 		case len(found) == 0 || found[0].DeletionTimestamp != nil:
 			s.unbound = append(s.unbound, unboundClaim{name: name, deleted: len(found) > 0 || !slices.Contains(usage.OfPod(s.pod).EphemeralClaims(), name)})
 		case found[0].Status.Phase != corev1.ClaimBound: // A bound one keeps the complaints of its wait.
-			claim := unboundClaim{name: name, event: r.latestEvent(ctx, namespace, "involvedObject.uid="+string(found[0].UID))}
+			claim := unboundClaim{name: name}
+			claim.event, claim.refusedFor = r.readEvents(ctx, found[0])
 			claim.missingClass = r.missingClass(ctx, found[0], claim.event)
 			s.unbound = append(s.unbound, claim)
 		}
@@ -86,9 +89,10 @@ func (r *Runner) missingClass(ctx context.Context, claim *corev1.PersistentVolum
 	return class
 }
 
-func (r *Runner) latestEvent(ctx context.Context, namespace, about string) corev1.Event {
-	events, _ := cluster.Events.List(ctx, r.client, cluster.ListOptions{Namespace: namespace, FieldSelector: about})
-	return mostTelling(events)
+func (r *Runner) readEvents(ctx context.Context, of metav1.Object) (latest corev1.Event, refused time.Duration) {
+	about := cluster.ListOptions{Namespace: of.GetNamespace(), FieldSelector: "involvedObject.uid=" + string(of.GetUID())}
+	events, _ := cluster.Events.List(ctx, r.client, about)
+	return mostTelling(events), refusedFor(events)
 }
 
 // idleReasons are of events that say nothing of why a pod waits, or only what its status does.

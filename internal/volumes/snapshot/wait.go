@@ -3,7 +3,6 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -49,22 +48,16 @@ var (
 	faltering = stage{"it is cut, but its driver has refused it since", 30 * time.Minute}
 )
 
-// A driver's gRPC code is only to be had from the message.
-var (
-	atWorkCode  = regexp.MustCompile(`code = (DeadlineExceeded|Aborted)\b`)
-	refusalCode = regexp.MustCompile(`code = (InvalidArgument|FailedPrecondition|NotFound|Unimplemented|OutOfRange|PermissionDenied|Unauthenticated)\b`)
-)
-
 // stage disregards errorAtCut, which the cut has shown to be past.
 func (s status) stage(errorAtCut string) stage {
 	switch message := s.Error.Message; {
-	case s.isCut() && message != errorAtCut && refusalCode.MatchString(message):
+	case s.isCut() && message != errorAtCut && cluster.AnswerIn(message).IsRefusal():
 		return faltering
 	case s.isCut():
 		return uploading
-	case refusalCode.MatchString(message):
+	case cluster.AnswerIn(message).IsRefusal():
 		return refused
-	case atWorkCode.MatchString(message):
+	case cluster.AnswerIn(message) == cluster.DriverAtWork:
 		return cutting
 	case message != "":
 		return failing
