@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
@@ -127,6 +128,11 @@ func (m *Movers) startBesideWriter(ctx context.Context, spec *corev1.Pod, confli
 	if harm := harmOfWritableSources(spec.Spec.SecurityContext, admitted.Spec.SecurityContext, selinux); harm != "" {
 		return nil, fmt.Errorf("%w; with a writable one, %s, or stop the app, or back it up from a snapshot", conflict, harm)
 	}
+	if group := admitted.Spec.SecurityContext.FSGroup; group != nil {
+		if err := m.checkTopFolders(ctx, spec, *group); err != nil {
+			return nil, fmt.Errorf("%w; with a writable one, %w; stop the app, or back it up from a snapshot", conflict, err)
+		}
+	}
 	return m.runner.Start(ctx, writable)
 }
 
@@ -135,6 +141,8 @@ func harmOfWritableSources(asked, admitted *corev1.PodSecurityContext, selinux b
 	switch group := admitted.FSGroup; {
 	case group != nil && !slices.Contains(asked.SupplementalGroups, *group):
 		return fmt.Sprintf("the kubelet would give the files to group %d: make that the app's fsGroup", *group)
+	case group != nil && ptr.Deref(admitted.FSGroupChangePolicy, "") != corev1.FSGroupChangeOnRootMismatch:
+		return fmt.Sprintf("the kubelet would give the files to group %d: have admission leave the mover's fsGroupChangePolicy alone", *group)
 	case selinux && (asked.SELinuxOptions == nil || asked.SELinuxOptions.Level == ""):
 		return "SELinux would lock the app out: give the app's pods a seLinuxOptions.level"
 	}

@@ -8,6 +8,7 @@ import (
 
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/usage"
 )
 
 func TestOnlyAReadersFileSystemsAreReadOnlySources(t *testing.T) {
@@ -64,7 +65,8 @@ func TestAWritableSourceIsRefusedWhereItWouldChangeTheVolume(t *testing.T) {
 	}{
 		"a plain node":            {"{}", "{}", false, false},
 		"an injected group":       {"{}", "{fsGroup: 5}", false, true},
-		"the app's own group":     {"{supplementalGroups: [5]}", "{fsGroup: 5}", false, false},
+		"the app's own group":     {"{supplementalGroups: [5]}", "{fsGroup: 5, fsGroupChangePolicy: OnRootMismatch}", false, false},
+		"an overridden policy":    {"{supplementalGroups: [5]}", "{fsGroup: 5, fsGroupChangePolicy: Always}", false, true},
 		"a random level":          {"{}", "{}", true, true},
 		"a level the app lacks":   {"{}", "{seLinuxOptions: {level: 's0:c1,c2'}}", true, true},
 		"the level that it names": {"{seLinuxOptions: {level: 's0:c1,c2'}}", "{}", true, false},
@@ -73,5 +75,21 @@ func TestAWritableSourceIsRefusedWhereItWouldChangeTheVolume(t *testing.T) {
 		if (harm != "") != test.harms {
 			t.Errorf("%s: got %q", name, harm)
 		}
+	}
+}
+
+func TestAnInjectedGroupNeedsATopFolderThatHasIt(t *testing.T) {
+	t.Parallel()
+	for stat, safe := range map[string]bool{"5 2775\n": true, "5 2770\n": true, "5 775\n": false, "5 2700\n": false, "0 2777\n": false, "": false, "usage": false} {
+		if err := judgeTopFolder("data", stat, 5); (err == nil) != safe {
+			t.Errorf("%q: got %v", stat, err)
+		}
+	}
+	app := parse[corev1.Pod](t, `{spec: {containers: [
+		{name: part, volumeMounts: [{name: v, mountPath: /a, subPath: a}, {name: other, mountPath: /b}]},
+		{name: whole, volumeMounts: [{name: v, mountPath: /data}]}]}}`)
+	got := statCommands(usage.Mount{Consumer: usage.OfPod(app), Volume: "v"})
+	if len(got) != 1 || got[0].Container != "whole" || got[0].Args[len(got[0].Args)-1] != "/data" {
+		t.Errorf("got %+v", got)
 	}
 }
