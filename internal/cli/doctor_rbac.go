@@ -89,6 +89,9 @@ func printRBAC(g *globals, command *cobra.Command, f rbacFlags, jobs string) (er
 	for api := range catalog.Unavailable {
 		g.Log.Printf("API %s is down, so the roles lack its kinds.\n", api)
 	}
+	if f.scope.OmitsGitOps(catalog) {
+		g.Log.Printf("If Argo CD or Flux manages the app from another namespace, name that with --gitops-namespaces, or the job is refused with gitops-not-paused.\n")
+	}
 	if records := f.scope.RecordNamespace(); records != object.SystemNamespace {
 		if f.scope.Jobs&rights.Sync != 0 {
 			g.Log.Printf("Run sync with --inventory-namespace %s.\n", records)

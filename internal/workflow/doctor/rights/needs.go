@@ -140,6 +140,8 @@ var needs = []need{
 	{backsUp, inApp, "get list create patch delete", "volumegroupsnapshots.groupsnapshot.storage.k8s.io", optional, "cut several claims at one instant"},
 	{backsUp, inWholeCluster, "get patch", "persistentvolumes volumesnapshotcontents.snapshot.storage.k8s.io", optional,
 		"take snapshots where a class retains them"},
+	{backsUp, inWholeCluster, "get patch", "volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io", optional,
+		"take group snapshots where a class retains them"},
 
 	{writes, inApp, "create update patch delete", writtenKinds, partial, "write such objects"},
 	{writes, inApp, "watch", writtenKinds, optional, "write a Role that lets the app watch"},
@@ -179,6 +181,15 @@ func (s Scope) isWholeCluster() bool { return len(s.Namespaces) == 0 }
 // RecordNamespace returns Records or its default.
 func (s Scope) RecordNamespace() string {
 	return cmp.Or(slices.Concat([]string{s.Records}, s.Namespaces, []string{object.SystemNamespace})...)
+}
+
+// OmitsGitOps reports whether the cluster has Argo CD or Flux, and the jobs could pause it only in the app's namespaces.
+func (s Scope) OmitsGitOps(catalog *object.Catalog) bool {
+	if s.isWholeCluster() || len(s.GitOps) > 0 {
+		return false
+	}
+	s.GitOps = s.Namespaces
+	return slices.ContainsFunc(needs, func(n need) bool { return n.place == inGitOps && len(s.rightsOf(n, catalog)) > 0 })
 }
 
 // namespacesOf returns where a place is. "" is the whole cluster.

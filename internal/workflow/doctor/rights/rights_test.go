@@ -25,6 +25,7 @@ func served() *object.Catalog {
 		{Group: "metrics.k8s.io", Kind: "PodMetrics", Plural: "pods", Namespaced: true, Verbs: []string{"get", "list"}},
 		{Group: "argoproj.io", Kind: "Application", Plural: "applications", Namespaced: true, Verbs: stored},
 		{Group: rbacv1.GroupName, Kind: "Role", Plural: "roles", Namespaced: true, Verbs: stored},
+		{Group: "groupsnapshot.storage.k8s.io", Kind: "VolumeGroupSnapshotContent", Plural: "volumegroupsnapshotcontents", Verbs: stored},
 		{Group: storageGroup, Kind: "StorageClass", Plural: "storageclasses", Verbs: stored},
 	})
 }
@@ -74,7 +75,7 @@ func TestRolesGrantNoMoreThanTheJobNeeds(t *testing.T) {
 			"list widgets.example.com shop,create pods/exec shop,list storageclasses.storage.k8s.io",
 			"list secrets other,create secrets shop,get persistentvolumes,list pods.metrics.k8s.io shop,list volumesnapshots.snapshot.storage.k8s.io shop",
 		},
-		"a cluster's backup":   {Scope{Jobs: Backup}, "list secrets other,patch persistentvolumes", "get nodes/proxy,patch secrets other,delete persistentvolumes"},
+		"a cluster's backup":   {Scope{Jobs: Backup}, "list secrets other,patch persistentvolumes,patch volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io", "get nodes/proxy,patch secrets other,delete persistentvolumes"},
 		"a team's restore":     {Scope{Jobs: Restore, Namespaces: shop}, "delete secrets shop,get widgets.example.com/scale shop", "bind roles.rbac.authorization.k8s.io shop,create persistentvolumes"},
 		"one that escalates":   {Scope{Jobs: Restore, Namespaces: shop, Escalate: true}, "bind roles.rbac.authorization.k8s.io shop", "bind roles.rbac.authorization.k8s.io"},
 		"a cluster's restore":  {Scope{Jobs: Restore}, "create gadgets.example.com shop,escalate roles.rbac.authorization.k8s.io", "get nodes/proxy"},
@@ -123,6 +124,19 @@ func TestJobsAreSpeltAsTheyAreRead(t *testing.T) {
 	for given, want := range map[string]string{"": "backup", "sync backup": "backup,sync", "migrate-to migrate-from": "migrate", "migrate-to": "migrate-to"} {
 		if jobs, err := ParseJobs(strings.Fields(given)); err != nil || jobs.String() != want {
 			t.Errorf("%q: got %s, %v", given, jobs, err)
+		}
+	}
+}
+
+func TestAGrantThatMayNotPauseGitOpsSaysSo(t *testing.T) {
+	shop := []string{"shop"}
+	argo := object.NewCatalog([]object.Resource{{Group: "argoproj.io", Kind: "Application", Plural: "applications", Namespaced: true}})
+	if restore := (Scope{Jobs: Restore, Namespaces: shop}); !restore.OmitsGitOps(argo) || restore.OmitsGitOps(object.NewCatalog(nil)) {
+		t.Error("a team's restore is not told just where there is Argo CD")
+	}
+	for _, s := range []Scope{{Jobs: Restore}, {Jobs: Backup, Namespaces: shop}, {Jobs: Restore, Namespaces: shop, GitOps: []string{"argocd"}}} {
+		if s.OmitsGitOps(argo) {
+			t.Errorf("%+v is told", s)
 		}
 	}
 }
