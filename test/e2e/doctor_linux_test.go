@@ -103,7 +103,8 @@ func TestDoctorTriesEachClassAndLeavesNothing(t *testing.T) {
 		t.Error("the kill has not left a claim and a snapshot to sweep")
 	}
 
-	tried := d.ok(doctorArgs(c, ns, retaining, static, plain)...).wantQuiet().wantFinding(report.ClassWithoutSnapshots, report.Note)
+	tried := d.ok(doctorArgs(c, ns, retaining, static, plain, c.Class(t, labtest.GroupClass))...).wantQuiet().
+		wantFinding(report.ClassWithoutSnapshots, report.Note).wantText("and a group snapshot of class " + labtest.GroupClass)
 	wantStates(tried, map[string]doctor.State{
 		"cluster": doctor.Passed, "rights": doctor.Passed, "store": doctor.Passed, "repository": doctor.Passed, "mover": doctor.Passed,
 		"class " + retaining: doctor.Passed, "class " + plain: doctor.Limited, "class " + static: doctor.Skipped,

@@ -128,7 +128,7 @@ func pretend(j *job, hook *hookRun, word string) {
 	case "tar":
 		j.Method = capture.Live
 	case "labelled":
-		j.claim.Labels = map[string]string{volumeGroupLabel: "db"}
+		j.claim.Labels = map[string]string{VolumeGroupLabel: "db"}
 	case "grouped":
 		j.group = "a"
 	case "torn":

@@ -99,14 +99,14 @@ func (all jobs) siblings() []jobs {
 	return sets
 }
 
-// volumeGroupLabel is Velero's. Claims of a namespace that have the same value in it need one instant.
-const volumeGroupLabel = "velero.io/volume-group"
+// VolumeGroupLabel is Velero's. Claims of a namespace that have the same value in it need one instant.
+const VolumeGroupLabel = "velero.io/volume-group"
 
 func (v Volume) label() string {
 	if v.claim == nil {
 		return ""
 	}
-	return v.claim.Labels[volumeGroupLabel]
+	return v.claim.Labels[VolumeGroupLabel]
 }
 
 func (j *job) sharesLabel(other *job) bool { return j.label() != "" && j.label() == other.label() }

@@ -96,6 +96,18 @@ func judgeRoute(class string, route snapshot.Route) Outcome {
 	return outcome(Limited, "written and read back; no snapshots, since %s", route.Lacking).with(withoutSnapshots(class, route))
 }
 
+// judgeGroup is the outcome for a class whose single snapshot was read back. A backup can do without its groups.
+func judgeGroup(class string, route snapshot.Route, failure error) Outcome {
+	result := judgeRoute(class, route)
+	if failure == nil {
+		result.Detail += " and a group snapshot of class " + route.Group.Class
+		return result
+	}
+	return outcome(Limited, "%s, but not from a group snapshot", result.Detail).with(
+		report.SnapshotNotTaken.On(classKey(class), "a group snapshot of storage class %s was not read back: %v", class, failure).
+			Remedyf("check VolumeGroupSnapshotClass %s, and that the snapshot controller and the driver have group snapshots turned on", route.Group.Class))
+}
+
 // withoutSnapshots warns, as a backup would, where the class could have them.
 func withoutSnapshots(class string, route snapshot.Route) report.Finding {
 	const text = "volumes of storage class %s are copied while the app runs, since %s"

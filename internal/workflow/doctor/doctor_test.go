@@ -12,6 +12,7 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/snapshot"
+	"davit.dev/davit/internal/volumes/take"
 )
 
 func newChecklist(timeout time.Duration) checklist {
@@ -84,5 +85,18 @@ func TestOnlyTheSampleItselfPassesForIt(t *testing.T) {
 	}
 	if same, other := written.compare(t.Context(), r, root), newSample().compare(t.Context(), r, root); same != nil || other == nil {
 		t.Errorf("got %v for the same, and %v for another", same, other)
+	}
+}
+
+func TestAGroupThatFellBackToSingleSnapshotsIsAWarning(t *testing.T) {
+	route := snapshot.Route{Class: "single", Group: snapshot.GroupRoute{Class: "grouped"}}
+	var taken take.Result
+	taken.Root.Subtree[0] = 1
+	if got := judgeGroup("c", route, checkTaken(taken)); got.State != Passed || !strings.Contains(got.Detail, "grouped") {
+		t.Errorf("got %+v", got)
+	}
+	taken.Findings = report.Findings{report.SnapshotNotTaken.Newf("it is not cut with its group")}
+	if got := judgeGroup("c", route, checkTaken(taken)); got.State != Limited || len(got.findings.Of(report.Warning)) != 1 {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -1,9 +1,11 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,8 +22,12 @@ import (
 // tryClass restores a sample into a scratch claim, backs that claim up, and compares the two.
 func (b bench) tryClass(ctx context.Context, class string, step stepFunc) Outcome {
 	claim := b.scratchClaim(class)
+	claim.Labels[take.VolumeGroupLabel] = claim.Name
 	route := snapshot.Routes(ctx, b.movers.Client(), b.movers.Client())(claim)
 	switch {
+	case b.dryRun && route.Group.Class != "":
+		return outcome(Planned, "write to two claims of %s, and read them back from a snapshot of class %s and a group snapshot of class %s",
+			&b.claimSize, route.Class, route.Group.Class)
 	case b.dryRun && route.Class != "":
 		return outcome(Planned, "write to a claim of %s, and read it back from a snapshot of class %s", &b.claimSize, route.Class)
 	case b.dryRun:
@@ -45,19 +51,39 @@ func (b bench) tryClass(ctx context.Context, class string, step stepFunc) Outcom
 	}
 	if route.Class == "" {
 		step("waiting to read the volume back")
-		if err := b.readBack(ctx, scratch.Key, written, take.Options{DefaultToLive: true}); err != nil {
+		if err := b.readBack(ctx, take.Options{DefaultToLive: true}, samples{scratch.Key: written}); err != nil {
 			return unusable("a volume was written, and not read back", err)
 		}
 		return judgeRoute(class, route)
 	}
 	step("waiting for a snapshot and its clone")
-	if err := b.readBack(ctx, scratch.Key, written, take.Options{Snapshots: new(true)}); err != nil {
+	if err := b.readBack(ctx, take.Options{Snapshots: new(true)}, samples{scratch.Key: written}); err != nil {
 		return outcome(Failed, "written, and not read back from a snapshot of class %s", route.Class).with(
 			report.ClassSnapshotFailed.On(classKey(class), "a snapshot of storage class %s was not read back: %v", class, why(ctx, err)).
 				Remedyf("check VolumeSnapshotClass %s, the snapshot controller and the driver, or copy live with %s",
 					route.Class, report.Setting("defaultVolumesToFsBackup")))
 	}
+	if route.Group.Class != "" {
+		step("waiting for a group snapshot and its clones")
+		return judgeGroup(class, route, why(ctx, b.tryGroup(ctx, class, scratch.Key, written)))
+	}
 	return judgeRoute(class, route)
+}
+
+// tryGroup gives a scratch claim a sibling, and backs both up.
+func (b bench) tryGroup(ctx context.Context, class string, first object.Key, inFirst sample) error {
+	claim := b.scratchClaim(class)
+	claim.Labels[take.VolumeGroupLabel] = first.Name
+	second, err := b.movers.Runner().Create(ctx, cluster.Claims.Resource, &claim.ObjectMeta, claim)
+	if err != nil {
+		return err
+	}
+	defer second.Remove()
+	inSecond, err := b.write(ctx, claim.Name, volume.Target{Name: first.Name})
+	if err != nil {
+		return err
+	}
+	return b.readBack(ctx, take.Options{Snapshots: new(true)}, samples{first: inFirst, second.Key: inSecond})
 }
 
 func (b bench) scratchClaim(class string) *corev1.PersistentVolumeClaim {
@@ -71,8 +97,8 @@ func (b bench) scratchClaim(class string) *corev1.PersistentVolumeClaim {
 	}
 }
 
-// write fills a claim as a restore does, which leaves a volume alone that is not empty.
-func (b bench) write(ctx context.Context, claim string) (sample, error) {
+// write fills a claim as a restore does, which leaves a volume alone that is not empty. Its volume is made where those beside it are.
+func (b bench) write(ctx context.Context, claim string, beside ...volume.Target) (sample, error) {
 	_, id, _, err := b.survey(ctx)
 	if err != nil {
 		return nil, err
@@ -87,12 +113,15 @@ func (b bench) write(ctx context.Context, claim string) (sample, error) {
 		return nil, err
 	}
 	target := volume.Target{Name: claim, Root: root, Record: capture.Record{Identity: id}}
-	return content, b.movers.Fill(ctx, from, volume.Group{Namespace: b.namespace, Claims: []volume.Target{target}})[0].Err
+	return content, b.movers.Fill(ctx, from, volume.Group{Namespace: b.namespace, Claims: append([]volume.Target{target}, beside...)})[0].Err
 }
 
-// readBack takes a claim as a backup does. The repository is a new one, so every byte has to travel.
-func (b bench) readBack(ctx context.Context, claim object.Key, written sample, options take.Options) error {
-	plan, err := take.NewPlan(ctx, b.movers, []object.Key{claim}, options)
+// samples are what was written, by claim.
+type samples map[object.Key]sample
+
+// readBack takes claims as a backup does. The repository is a new one, so every byte has to travel.
+func (b bench) readBack(ctx context.Context, options take.Options, written samples) error {
+	plan, err := take.NewPlan(ctx, b.movers, slices.Collect(maps.Keys(written)), options)
 	if err != nil {
 		return err
 	}
@@ -106,12 +135,31 @@ func (b bench) readBack(ctx context.Context, claim object.Key, written sample, o
 	}
 	defer writer.Close()
 	results, _ := plan.Run(ctx, b.movers, take.Destination{Repo: to, Writer: writer}) // The findings are of hooks and leases.
-	taken := results[0]
-	if err := cmp.Or(taken.Err, writer.Flush(ctx)); err != nil {
+	for _, taken := range results {
+		if err := checkTaken(taken); err != nil {
+			return err
+		}
+	}
+	if err := writer.Flush(ctx); err != nil {
 		return err
 	}
-	if taken.Root.Subtree.IsZero() {
-		return fmt.Errorf("a backup would leave it out: %s", taken.Reason)
+	for _, taken := range results {
+		if err := written[taken.Key].compare(ctx, to, taken.Root); err != nil {
+			return err
+		}
 	}
-	return written.compare(ctx, to, taken.Root)
+	return nil
+}
+
+// checkTaken also fails a claim that was cut by itself because its group snapshot failed.
+func checkTaken(taken take.Result) error {
+	switch fallbacks := taken.Findings.With(report.SnapshotNotTaken).Of(report.Warning); {
+	case taken.Err != nil:
+		return taken.Err
+	case taken.Root.Subtree.IsZero():
+		return fmt.Errorf("a backup would leave it out: %s", taken.Reason)
+	case len(fallbacks) > 0:
+		return errors.New(fallbacks[0].Message)
+	}
+	return nil
 }
