@@ -68,11 +68,12 @@ type RestoreSpec struct {
 
 	// Activate lets a copy act as its original. A clone keeps that one's hosts or
 	// external addresses, or runs its jobs; Schedules are taken over and run;
-	// bindings to load balancers are restored; a database keeps its WAL archive.
+	// bindings to load balancers are restored; a database keeps its WAL archive;
+	// Argo CD and Flux objects deploy.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
-	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules;bindings;archives
+	// +kubebuilder:validation:items:Enum=hosts;addresses;jobs;schedules;bindings;archives;gitops
 	Activate []string `json:"activate,omitempty"`
 
 	// Prune also deletes what the backup's selection matches and the backup lacks.

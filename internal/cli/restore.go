@@ -57,7 +57,7 @@ only labels the report.`,
 	flags.StringVarP(&f.file, "filename", "f", "", "`file` with a Restore resource; flags override its fields")
 	addPolicyFlag(command, &spec.ExistingResourcePolicy, "what to do with objects and data that exist and differ: none, update or replace")
 	setting.Each(&spec.Activate, "stringSlice", setting.Quoted).Add(flags, "activate",
-		"let a copy act as its original in these `ways`: hosts, addresses, jobs, bindings, archives, or schedules, which takes them over")
+		"let a copy act as its original in these `ways`: hosts, addresses, jobs, bindings, archives, gitops, or schedules, which takes them over")
 	setting.Bool(&spec.Prune).Add(flags, "prune", "also delete what the backup's selection matches and the backup lacks")
 	setting.Bool(&spec.PruneVolumes).Add(flags, "prune-volumes", "let prune and replace delete claims whose data goes with them")
 	setting.Bool(&spec.NoUndo).Add(flags, "no-undo", "take no backup of what is overwritten or deleted")

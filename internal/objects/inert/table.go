@@ -29,12 +29,13 @@ const (
 	Jobs      Class = "jobs"
 	Schedules Class = "schedules"
 	Archives  Class = "archives"
+	GitOps    Class = "gitops"
 	// Bindings are whole objects, which package platform names.
 	Bindings Class = "bindings"
 )
 
 // Classes returns all of them.
-func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules, Bindings, Archives} }
+func Classes() []Class { return []Class{Hosts, Addresses, Jobs, Schedules, Bindings, Archives, GitOps} }
 
 // Names reports whether the class has a row that is for this kind in particular.
 func (c Class) Names(kind schema.GroupKind) bool {

@@ -136,6 +136,32 @@
   becomes: true
   ifAbsent: true
 
+# These deploy to where their originals do, and with prune would take over what is there.
+- class: gitops
+  kinds: [Kustomization.kustomize.toolkit.fluxcd.io, HelmRelease.helm.toolkit.fluxcd.io]
+  fields: [spec.suspend]
+  becomes: true
+  ifAbsent: true
+- class: gitops
+  kinds: [Application.argoproj.io]
+  fields: [spec.syncPolicy.automated]
+  remove: true
+# A sync that was under way.
+- class: gitops
+  kinds: [Application.argoproj.io]
+  fields: [operation]
+  remove: true
+  forGood: true
+- class: gitops
+  kinds: [ApplicationSet.argoproj.io]
+  fields: [spec.template.spec.syncPolicy.automated]
+  remove: true
+- class: gitops
+  kinds: [ApplicationSet.argoproj.io]
+  fields: [spec.strategy, spec.templatePatch]
+  matching: RollingSync|automated
+  remove: true
+
 - class: schedules
   kinds: [Schedule.davit.dev]
   fields: [spec.suspend]

@@ -117,6 +117,9 @@ func (r Rules) hold(it *draft.Item, live *object.Object) (findings report.Findin
 	if it.Object, it.Held, err = c.Hold(slices.DeleteFunc(slices.Clone(classes), r.activates)); err != nil {
 		return nil, err
 	}
+	if r.isCloned(it) && inert.GitOps.Names(it.Key.GroupKind()) {
+		it.Status = nil // It lists the original's objects or release, which Flux would remove as no longer wanted.
+	}
 	if len(it.Held) > 0 && it.Status != nil {
 		it.Status.Generation = 0 // Its operator has not seen this spec.
 	}
@@ -191,6 +194,10 @@ func (r Rules) holdFinding(it *draft.Item, class inert.Class) report.Finding {
 	case class == inert.Jobs:
 		return report.JobHeld.On(it.Key, "%s is suspended, so that it does not repeat its original's work", name).
 			Remedyf("set its spec.suspend to false, or restore with %s", report.Setting("activate=jobs"))
+	case class == inert.GitOps:
+		return report.GitOpsHeld.On(it.Key, "%s does not deploy by itself, so that it leaves its original's objects alone, by %s",
+			name, report.Some(it.Held[class], 4)).
+			Remedyf("give it a destination of its own, and then resume it or restore with %s", report.Setting("activate=gitops"))
 	case class == inert.Archives:
 		f := report.ArchiveHeld.On(it.Key, "%s archives nothing, so that it does not overwrite what its original has archived, by %s",
 			name, report.Some(it.Held[class], 4)).

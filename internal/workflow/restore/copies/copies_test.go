@@ -88,3 +88,26 @@ func TestRestoredDatabaseLeavesItsArchiveAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestAClonedDeployerLeavesItsOriginalsObjectsAlone(t *testing.T) {
+	const release = `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: db, namespace: shop},
+		spec: {targetNamespace: shop}, status: {storageNamespace: shop}}`
+	cloned := map[string]bool{"shop": true}
+	for name, c := range map[string]struct {
+		Rules
+		suspended, keepsStatus bool
+		said                   string
+	}{
+		"after a loss": {keepsStatus: true},
+		"as a clone":   {Rules: Rules{Cloned: cloned}, suspended: true, said: "note gitops-held"},
+		"activated":    {Rules: Rules{Cloned: cloned, Activate: []inert.Class{inert.GitOps}}},
+	} {
+		d := restoretest.Draft(t, draft.Route{}, release)
+		_, err := c.Hold(c.Find(d.Items), restoretest.Live(t))
+		it := d.Item(restoretest.Object(t, release).Key)
+		said := restoretest.Said(it.IfCreated)
+		if err != nil || it.Object.Get("spec.suspend").Bool() != c.suspended || (it.Status != nil) != c.keepsStatus || said != c.said {
+			t.Errorf("%s: got %s, status %v, %q, %v", name, it.Object.Get("spec"), it.Status, said, err)
+		}
+	}
+}

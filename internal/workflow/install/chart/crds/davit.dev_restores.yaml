@@ -66,7 +66,8 @@ spec:
                 description: |-
                   Activate lets a copy act as its original. A clone keeps that one's hosts or
                   external addresses, or runs its jobs; Schedules are taken over and run;
-                  bindings to load balancers are restored; a database keeps its WAL archive.
+                  bindings to load balancers are restored; a database keeps its WAL archive;
+                  Argo CD and Flux objects deploy.
                 items:
                   enum:
                   - hosts
@@ -75,6 +76,7 @@ spec:
                   - schedules
                   - bindings
                   - archives
+                  - gitops
                   type: string
                 maxItems: 16
                 type: array
