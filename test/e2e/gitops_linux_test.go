@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/test/lab/gitopstest"
 	"davit.dev/davit/test/lab/labtest"
@@ -21,6 +23,10 @@ func TestGitOps(t *testing.T) {
 	t.Run("cutover", func(t *testing.T) {
 		t.Parallel()
 		cutOverUnderFlux(newMove(t, c, other, smallClaim, asUser))
+	})
+	t.Run("stage", func(t *testing.T) {
+		t.Parallel()
+		stageOverFlux(newMove(t, c, c, smallClaim, asUser))
 	})
 	t.Run("change of class", func(t *testing.T) {
 		t.Parallel()
@@ -100,8 +106,24 @@ func restoreUnderArgoCD(p *trip) {
 	})
 
 	p.kubectl(c, "delete application/root")
+	resumeForCreatedWorkload(p)
 	p.ok("restore", "create", "--from-backup", "meanwhile", "--context", c.Context, "--existing-resource-policy=none")
 	p.want("application/root", automated, `{"selfHeal":true}`, `metadata.annotations.davit\.dev/stopped`, "")
+}
+
+// resumeForCreatedWorkload begins with what a restore leaves that is killed between the delete and the create of a replace.
+func resumeForCreatedWorkload(p *trip) {
+	workload, err := json.Marshal(object.NewKey(object.Deployment, true, "app", p.ns))
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	record := `{"version": 1, "kind": "Application", "holds": [{"by": "restore/dead", "for": ` + string(workload) + `, "claims": ["data"]}], ` +
+		`"fields": [{"path": ["syncPolicy", "automated"], "was": {"selfHeal": true}}]}`
+	p.to.Kubectl(p.t, "patch", "-n", p.ns, "application/shop", "--type=merge", "-p",
+		fmt.Sprintf(`{"metadata": {"annotations": {"davit.dev/stopped": %q}}, "spec": {"syncPolicy": {"automated": null}}}`, record))
+	p.kubectl(p.to, "delete deploy/app")
+	p.restore("--include-resources=deployments.apps", "--restore-volumes=false").wantCode(0)
+	p.want("application/shop", "spec.syncPolicy.automated", `{"selfHeal":true}`, `metadata.annotations.davit\.dev/stopped`, "")
 }
 
 func fluxLabels(tool, namespace, name string) string {
@@ -142,6 +164,16 @@ func cutOverUnderFlux(m *move) {
 	m.wantReplicas("1", "0")
 	m.wantSuspended(flux, "false")
 	wantNoConflict(m.T, m.from, "helm-controller", m.source, "ledger")
+}
+
+func stageOverFlux(m *move) {
+	m.to.Kubectl(m.T, "create", "namespace", m.target)
+	m.to.Apply(m.T, m.target, fmt.Sprintf(ledgerApp, smallClaim, asUser))
+	m.to.Apply(m.T, m.target, gitopstest.Kustomization.Manifest("apps", "", ""))
+	m.to.Kubectl(m.T, "label", "-n", m.target, "deploy/ledger", "kustomize.toolkit.fluxcd.io/namespace="+m.target, "kustomize.toolkit.fluxcd.io/name=apps")
+	m.to.WaitReady(m.T, m.target, "deploy/ledger")
+	wantWarning(m.T, m.ok("stage", m.choices("--overwrite", "--existing-resource-policy=update")...), report.GitOpsLeftPaused)
+	m.wantSuspended(m.target, "true")
 }
 
 func changeClassUnderFlux(m *move) {

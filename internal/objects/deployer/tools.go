@@ -92,14 +92,17 @@ func Pause(d *object.Object, record string) []Change {
 	return nil
 }
 
-// Marks reports whether o bears the mark of the deployer d. It makes no request.
-func Marks(d object.Key, o *object.Object) bool {
-	t, ok := toolOf(d)
-	if !ok {
-		return false
+// Marked returns those of some deployers whose mark o bears. It makes no request.
+func Marked(o *object.Object, deployers []object.Key) (found []object.Key) {
+	for _, t := range tools {
+		m, marked := t.markOn(o)
+		for _, d := range deployers {
+			if marked && d.Is(t.kind) && m.names(d) && d != o.Key {
+				found = append(found, d)
+			}
+		}
 	}
-	m, marked := t.markOn(o)
-	return marked && m.names(d)
+	return found
 }
 
 // Is reports whether a key is of a deployer's kind.

@@ -21,8 +21,10 @@ import (
 type Pausing struct {
 	// Wait is how long one gets to finish a sync that it has begun.
 	Wait time.Duration
-	// Accepts, if set, reports whether the user accepts that a workload's deployer may undo its stop.
-	Accepts func(workload object.Key) bool
+	// NoWait has the workloads stopped at once, whatever sync is under way.
+	NoWait bool
+	// Report, if set, says for which workloads the user accepts a sync that outlasts Wait, and is told of each.
+	Report *report.Report
 	// Copied are workloads that came from elsewhere with their marks.
 	Copied []object.Key
 }
@@ -34,8 +36,8 @@ type pause struct {
 	height int
 	// holds are those to add. There are none if it is only waited for, or only resumed.
 	holds []hold
-	// awaited says that the stop waits for its sync to end.
-	awaited bool
+	// awaitedBy are the workloads whose stop waits for its sync to end.
+	awaitedBy []object.Key
 	// refused is why the server does not take the pause, once tried is set.
 	refused string
 	tried   bool
@@ -81,7 +83,8 @@ func (p *Plan) deployersOf(ctx context.Context, o *object.Object) (all []deploye
 	for i, link := range chain {
 		// An operator often copies its resource's labels to what it makes.
 		s := deployer.Subject{Object: link, Copied: i < len(chain)-1 || slices.Contains(p.request.Pausing.Copied, link.Key)}
-		if _, planned := p.position(link.Key); planned {
+		_, planned := p.position(link.Key)
+		if planned {
 			top = link.Key
 		}
 		if stop := stoppers[link.Key.GroupKind()]; stop != nil {
@@ -93,7 +96,10 @@ func (p *Plan) deployersOf(ctx context.Context, o *object.Object) (all []deploye
 		if err != nil {
 			return nil, top, err
 		}
-		all = append(all, found...)
+		for _, d := range found {
+			d.Undoes = d.Undoes && planned // There is nothing to undo on an owner that is not stopped.
+			all = append(all, d)
+		}
 	}
 	return all, top, nil
 }
@@ -138,7 +144,9 @@ func (p *Plan) planPause(ctx context.Context, d deployer.Deployer, h hold, heigh
 	if d.Seen != nil {
 		x := p.pauseOf(d.Key)
 		x.height = max(x.height, height)
-		x.awaited = x.awaited || matters && (p.request.Pausing.Accepts == nil || !p.request.Pausing.Accepts(h.For))
+		if matters && !p.request.Pausing.NoWait {
+			x.awaitedBy = append(x.awaitedBy, h.For)
+		}
 		if d.Acts && obstacle == "" {
 			if obstacle, err = p.tryPause(ctx, x, d.Seen, h); err != nil {
 				return err

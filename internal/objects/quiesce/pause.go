@@ -38,7 +38,7 @@ func (p *Plan) pauseDeployers(ctx context.Context) error {
 		if len(x.holds) > 0 {
 			report.Notef(ctx, "Pausing %s", x.key.Short())
 		}
-		if len(x.holds) == 0 && !x.awaited {
+		if len(x.holds) == 0 && len(x.awaitedBy) == 0 {
 			continue
 		}
 		if err := p.pauseAndWait(ctx, x); err != nil {
@@ -65,17 +65,31 @@ func (p *Plan) pauseAndWait(ctx context.Context, x *pause) error {
 		switch {
 		case err != nil:
 			return false, fmt.Errorf("pause %s: %w", x.key.Short(), err)
-		case !x.awaited || !busy && patch == nil:
+		case len(x.awaitedBy) == 0 || !busy && patch == nil:
 			return true, nil
 		case time.Since(began) > p.request.Pausing.Wait && (busy || again):
-			return false, report.Errorf("%s has not come to rest after %s, and may undo a stop: end its sync, or give %s",
-				x.key.Short(), p.request.Pausing.Wait, allowUnpaused)
+			return true, p.request.Pausing.giveUpOn(x)
 		case busy && !told:
 			report.Notef(ctx, "Waiting for %s to finish the sync that it has begun", x.key.Short())
 			told = true
 		}
 		return false, nil
 	})
+}
+
+// giveUpOn fails, unless the user accepts the sync for each workload that waits for it.
+func (o *Pausing) giveUpOn(x *pause) error {
+	refused := func(workload object.Key) bool {
+		return o.Report == nil || !o.Report.Allows(report.GitOpsNotPaused, workload)
+	}
+	if slices.ContainsFunc(x.awaitedBy, refused) {
+		return report.Errorf("%s has not come to rest after %s, and may undo a stop: end its sync, or give %s", x.key.Short(), o.Wait, allowUnpaused)
+	}
+	for _, workload := range x.awaitedBy {
+		o.Report.Record(report.GitOpsNotPaused.On(workload, "%s has not come to rest after %s, and may start %s again",
+			x.key.Short(), o.Wait, workload.Short()))
+	}
+	return nil
 }
 
 // pausePatch returns nil for a deployer that the user has paused, which gets no record and so is never resumed.
@@ -202,7 +216,7 @@ func leftPaused(o *object.Object, r record) report.Finding {
 	}
 	patch, _ := json.Marshal(patchOf(o, nil, r.Fields, field.before)) // It holds only what was read as JSON.
 	return report.GitOpsLeftPaused.On(o.Key, "%s stays paused, or it would undo what was done to %s", o.Key.Short(), report.Some(reasons, 3)).
-		Remedyf("finishing that restore, or a rollback of that migration, resumes it; or, once its source declares what should be here, run: "+
-			"kubectl patch -n %s %s.%s %s --type merge -p '%s'",
+		Remedyf("finishing that restore resumes it, as does that migration's rollback at its source, or its cutover at its destination; "+
+			"or, once Git declares what should be here, run: kubectl patch -n %s %s.%s %s --type merge -p '%s'",
 			o.Key.Namespace, strings.ToLower(o.Key.Kind), o.Key.Group, o.Key.Name, strings.ReplaceAll(string(patch), "'", `'\''`))
 }

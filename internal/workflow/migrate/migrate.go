@@ -195,7 +195,10 @@ func stage(ctx context.Context, r *run, data *copier.Copier, leases *claimLeases
 	}
 	users, err := r.workloads().usingTargets(ctx, targets)
 	if err == nil {
-		err = users.Stop(ctx)
+		// A cutover goes on to resume them.
+		if err = users.Stop(ctx); r.step == v1alpha1.StepStage || r.config.Rsync.DryRun() {
+			r.report.Record(users.LeftPaused(ctx)...)
+		}
 	}
 	if err != nil {
 		return ctx, r.Destination.Wrap(err)

@@ -38,10 +38,8 @@ type workloads struct {
 
 func (r *run) workloads() workloads {
 	// A rollback waits for no sync: the source is down until it ends.
-	accepts := func(workload object.Key) bool {
-		return r.step == v1alpha1.StepRollback || r.report.Allows(report.GitOpsNotPaused, workload)
-	}
-	return workloads{r.route, r.store.Record(), r.report.Report, &quiesce.Pausing{Wait: timeoutOf(r.request), Accepts: accepts}}
+	pausing := &quiesce.Pausing{Wait: timeoutOf(r.request), NoWait: r.step == v1alpha1.StepRollback, Report: r.report.Report}
+	return workloads{r.route, r.store.Record(), r.report.Report, pausing}
 }
 
 // pausingAtDestination doubts the marks of what a cutover has made, which came from the source.

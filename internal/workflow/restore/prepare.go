@@ -155,11 +155,12 @@ func (p planner) makePlan(ctx context.Context, a adapted, removals []plan.Remova
 			return held.guard(ctx), late, err
 		},
 	}
-	input := plan.Input{Desired: a.draft.Desired(), Removals: removals, Aggregated: p.source.Catalog.Resources()}
+	input := plan.Input{Removals: removals, Aggregated: p.source.Catalog.Resources()}
 	for _, g := range claims.Groups(a.draft, a.claims) {
 		input.Tasks = append(input.Tasks, g.Task(filler.Fill))
 	}
-	writers.OrderDeployers(input.Desired, input.Tasks)
+	writers.OrderDeployers(a.draft, input.Tasks)
+	input.Desired = a.draft.Desired()
 	made, err := p.planSparingDependents(ctx, input, plan.Planner{
 		Client: p.target.Client, Catalog: p.target.Served, Relations: p.source.Relations, Platforms: a.draft.Platforms,
 		PruneVolumes: p.order.spec.PruneVolumes, Unstopped: quiesce.Original,

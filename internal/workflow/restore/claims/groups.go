@@ -104,8 +104,8 @@ func usersOf(d *draft.Draft, claims List) map[object.Key][]object.Key {
 	return usage.Dependents(claims.Keys(), objects, d.Relations)
 }
 
-// starters returns all that could start a pod on the claims: their users, and the owners of
-// both, since an operator that saw its resource would make the pods itself.
+// starters returns all that could start a pod on the claims: their users, and the owners and deployers
+// of both, since an operator or a GitOps tool that saw its resource would make the pods itself.
 func starters(d *draft.Draft, claims List, users map[object.Key][]object.Key) []object.Key {
 	found := sets.New[object.Key]()
 	var add func(*draft.Item)
@@ -114,6 +114,9 @@ func starters(d *draft.Draft, claims List, users map[object.Key][]object.Key) []
 			return
 		}
 		found.Insert(it.Key)
+		for _, deployer := range d.DeployersOf(it) {
+			add(deployer)
+		}
 		for _, reference := range d.Relations.References(it.Source, d.Catalog) {
 			if reference.Rule == relation.OwnedBy && !reference.To.Is(object.Namespace) {
 				add(d.Item(d.Mappings.Key(reference.To)))

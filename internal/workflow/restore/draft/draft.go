@@ -13,6 +13,7 @@ import (
 	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/objects/deployer"
 	"davit.dev/davit/internal/objects/inert"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/quiesce"
@@ -47,6 +48,8 @@ type Draft struct {
 	Route
 	Items []*Item
 	byKey map[object.Key]*Item
+	// deployers are the GitOps objects among the items, by their keys in the source.
+	deployers []object.Key
 }
 
 // Item is one object of the source on its way into the target.
@@ -68,6 +71,19 @@ type Item struct {
 
 // Item returns the item with a key in the target, or nil.
 func (d *Draft) Item(key object.Key) *Item { return d.byKey[key] }
+
+// DeployersOf returns the GitOps objects that manage an item. It compares them as the source had them, since marks are not mapped.
+func (d *Draft) DeployersOf(it *Item) (items []*Item) {
+	if len(d.deployers) == 0 {
+		return nil
+	}
+	for _, key := range deployer.Marked(it.Source, d.deployers) {
+		if found := d.Item(d.Mappings.Key(key)); found != nil {
+			items = append(items, found)
+		}
+	}
+	return items
+}
 
 // Restored returns the items of a kind that are not skipped.
 func (d *Draft) Restored(kind schema.GroupKind) (items []*Item) {

@@ -18,6 +18,7 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/model/scope"
+	"davit.dev/davit/internal/objects/deployer"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/objects/rewrite"
@@ -199,6 +200,9 @@ func (d *Draft) index(items []*Item, errs []error) error {
 			problems = append(problems, fmt.Errorf("%s: %w", it.Source.Key.Short(), errs[i]))
 		case !taken:
 			d.byKey[it.Key], d.Items = it, append(d.Items, it)
+			if deployer.Is(it.Key) {
+				d.deployers = append(d.deployers, it.Source.Key)
+			}
 		case it.Skip == "" && !it.Key.Is(object.Namespace) && !rewrite.IsDefaultAccount(it.Key):
 			problems = append(problems, fmt.Errorf("%s and %s would both become %s; change the mappings, or leave one out",
 				first.Source.Key.Short(), it.Source.Key.Short(), it.Key.Short()))

@@ -10,6 +10,7 @@ import (
 	"davit.dev/davit/internal/objects/deployer"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/quiesce"
+	"davit.dev/davit/internal/workflow/restore/draft"
 )
 
 func (f Finder) accepts(workload object.Key) bool {
@@ -17,7 +18,7 @@ func (f Finder) accepts(workload object.Key) bool {
 }
 
 func (f Finder) pausing() *quiesce.Pausing {
-	return &quiesce.Pausing{Wait: f.Timeout, Accepts: f.accepts}
+	return &quiesce.Pausing{Wait: f.Timeout, Report: f.Report}
 }
 
 func (f Finder) refuseUnpaused(found *quiesce.Plan) error {
@@ -63,32 +64,41 @@ func (f Finder) foreseeReverts(ctx context.Context, p *plan.Plan) (findings repo
 	return findings
 }
 
-// OrderDeployers has each deployer among the desired objects written after those of its workloads that wait
-// for data, and after its own children that do. Written earlier, it would start them on half-filled volumes.
-func OrderDeployers(desired []plan.Desired, tasks []plan.Task) {
-	waits := map[object.Key]bool{}
+// OrderDeployers has each deployer written after those of its workloads and children that wait for data.
+// With the data alone, it could make a workload before the restore has, and before its init hook has run.
+func OrderDeployers(d *draft.Draft, tasks []plan.Task) {
 	for _, task := range tasks {
 		for _, key := range task.Before {
-			waits[key] = true
-		}
-	}
-	var waiting []*object.Object
-	var deployers []*plan.Desired
-	for i, d := range desired {
-		if waits[d.Object.Key] {
-			waiting = append(waiting, d.Object)
-		} else if deployer.Is(d.Object.Key) {
-			deployers = append(deployers, &desired[i])
-		}
-	}
-	for ; len(waiting) > 0; waiting = waiting[1:] {
-		for _, d := range deployers {
-			if key := d.Object.Key; key != waiting[0].Key && deployer.Marks(key, waiting[0]) {
-				d.Needs = append(slices.Clip(d.Needs), waiting[0].Key)
-				if !waits[key] {
-					waits[key], waiting = true, append(waiting, d.Object)
-				}
+			for _, it := range d.DeployersOf(d.Item(key)) {
+				it.Needs = append(slices.Clip(it.Needs), key)
 			}
 		}
 	}
+}
+
+// findPausedFor finds the deployers that a dead restore has paused for workloads which this one has created.
+// Those did not exist when it was planned, so nothing led to their deployers.
+func (f Finder) findPausedFor(ctx context.Context, applied *plan.Plan) (plans []*quiesce.Plan) {
+	if !deployer.AnyServed(f.Target.Served) {
+		return nil
+	}
+	var created []object.Key
+	for _, s := range applied.Steps {
+		if s.Action == report.Create && s.Written {
+			created = append(created, s.Key)
+		}
+	}
+	for _, keys := range byNamespace(created) {
+		for _, p := range f.findLeftover(ctx, quiesce.Request{Workloads: keys}) {
+			// What this run has created runs. One that is stopped is an owner, or another run's by now.
+			p.Workloads = slices.DeleteFunc(p.Workloads, func(workload quiesce.Workload) bool {
+				holder, _ := quiesce.HolderOf(workload.Seen)
+				return holder != ""
+			})
+			if len(p.Workloads) > 0 {
+				plans = append(plans, p)
+			}
+		}
+	}
+	return plans
 }

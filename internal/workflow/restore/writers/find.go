@@ -99,6 +99,9 @@ func (f Finder) Find(ctx context.Context, q Request) (_ *Writers, err error) {
 	if !q.FromBackup {
 		return w, nil
 	}
+	if !q.Unleased {
+		w.heir = &f
+	}
 	if w.Grounded, err = f.findGrounded(ctx, q, w.wereHeldFor); err != nil {
 		return nil, err
 	}

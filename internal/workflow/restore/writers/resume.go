@@ -41,6 +41,7 @@ func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (s
 	}
 	deleted := done.Plan.Loss().Deleted
 	var errs []error
+	written := func(key object.Key) *object.Object { return updatedTo(done.Plan.Step(key)) }
 	resume := func(p *quiesce.Plan, whole bool) {
 		p.Workloads = slices.DeleteFunc(p.Workloads, func(workload quiesce.Workload) bool {
 			key := workload.Key
@@ -58,7 +59,7 @@ func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (s
 			}
 			return false
 		})
-		p.Restored(func(key object.Key) *object.Object { return updatedTo(done.Plan.Step(key)) })
+		p.Restored(written)
 		errs = append(errs, p.Resume(ctx))
 	}
 	for namespace, p := range w.ofClaims {
@@ -70,7 +71,15 @@ func (w *Writers) Resume(ctx context.Context, t target.Cluster, done Outcome) (s
 	for _, p := range w.leftover {
 		resume(p, len(broken) == 0)
 	}
-	for _, p := range append(w.toStop(), w.leftover...) {
+	var ofCreated []*quiesce.Plan
+	if w.heir != nil {
+		ofCreated = w.heir.findPausedFor(ctx, done.Plan)
+	}
+	for _, p := range ofCreated {
+		p.Restored(written)
+		errs = append(errs, p.Resume(ctx))
+	}
+	for _, p := range slices.Concat(w.toStop(), w.leftover, ofCreated) {
 		findings = append(findings, p.LeftPaused(ctx)...)
 	}
 	return started, findings, errors.Join(errs...)

@@ -39,6 +39,8 @@ type Writers struct {
 	ofEmpty []*quiesce.Plan
 	// leftover has what a killed run may have left stopped after it had done its work.
 	leftover []*quiesce.Plan
+	// heir looks for more of that once the plan is applied. It is nil for a run that takes over nothing.
+	heir *Finder
 }
 
 // toStop returns the plans in the order of their stopping.
