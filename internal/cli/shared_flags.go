@@ -86,7 +86,7 @@ func addMoverPodFlags(flags *pflag.FlagSet, m *v1alpha1.MoverPods) {
 		"Secrets in the movers' namespaces with which to pull their image, besides the workloads' own (default $DAVIT_MOVER_IMAGE_PULL_SECRETS)")
 	setting.Count(&m.ParallelVolumes, "int").Default(fmt.Sprint(volume.DefaultParallel)).Add(flags, "parallel-volumes", "how many volumes to copy at once")
 	setting.Timeout(&m.MoverStartTimeout).Default(volume.DefaultStartTimeout.String()).Add(flags, "mover-start-timeout",
-		"how long to wait for a mover, with its node, image and volume, or for a snapshot")
+		"how long to wait for a mover, with its node, image and volume, or for a snapshot; once that has run out, later waits get 5m")
 }
 
 func addMoverFlags(flags *pflag.FlagSet, m *v1alpha1.Movers) {

@@ -32,11 +32,13 @@ type Runner struct {
 	image        string
 	startTimeout time.Duration
 	run          string
+	// overdue tells that a wait has used up startTimeout.
+	overdue atomic.Bool
 
 	mu     sync.Mutex
 	made   map[*Transient]struct{} // until each is gone
 	sweeps map[string]*sync.Once   // by namespace
-	left   []Leftover
+	left   report.Findings
 
 	background sync.WaitGroup
 	beating    sync.Once
@@ -61,22 +63,17 @@ func (r *Runner) Close() {
 	r.background.Wait()
 }
 
-// A Leftover is a temporary object that could not be removed, or whose storage could not.
-type Leftover struct {
-	Key  object.Key
-	Text string
-}
-
+// leave records a temporary object that could not be removed, or whose storage could not.
 func (r *Runner) leave(ctx context.Context, key object.Key, format string, why error) {
-	left := Leftover{key, fmt.Sprintf(format, key.Short(), why)}
-	report.Notef(ctx, "%s", left.Text)
+	text := fmt.Sprintf(format, key.Short(), why)
+	report.Notef(ctx, "%s", text)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.left = append(r.left, left)
+	r.left = append(r.left, report.ScratchLeftBehind.On(key, "%s", text).Remedyf("look at it with kubectl"))
 }
 
 // LeftBehind returns what the run has failed to remove so far.
-func (r *Runner) LeftBehind() []Leftover {
+func (r *Runner) LeftBehind() report.Findings {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.left)

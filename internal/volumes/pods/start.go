@@ -25,6 +25,14 @@ const (
 // up as soon as it is clear that they will not, and then removes the pod.
 // One that is evicted or deleted meanwhile is replaced under another name.
 func (r *Runner) Start(ctx context.Context, spec *corev1.Pod) (pod *Pod, err error) {
+	err = Promptly(ctx, func(ctx context.Context) (err error) {
+		pod, err = r.start(ctx, spec)
+		return err
+	})
+	return pod, err
+}
+
+func (r *Runner) start(ctx context.Context, spec *corev1.Pod) (pod *Pod, err error) {
 	start := func() (err error) {
 		pod, err = r.startOnce(ctx, spec)
 		return err

@@ -13,6 +13,7 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/process"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/snapshotapi"
 )
 
 // The marks by which a run tells a dead run's objects from a live one's.
@@ -46,7 +47,7 @@ func (r *Runner) sweepOnce(ctx context.Context, namespace string) {
 	r.mu.Unlock()
 	once.Do(func() {
 		var removals sync.WaitGroup
-		kinds := []object.Resource{cluster.Pods.Resource, cluster.Claims.Resource, snapshots.Resource}
+		kinds := []object.Resource{cluster.Pods.Resource, cluster.Claims.Resource, snapshotapi.Snapshots}
 		for _, kind := range append(kinds, r.servedGroups(ctx, namespace)...) {
 			// A kind that is not served, or not ours to list, holds nothing that we could remove.
 			left, _ := r.client.ListAll(ctx, kind, cluster.ListOptions{
@@ -61,6 +62,19 @@ func (r *Runner) sweepOnce(ctx context.Context, namespace string) {
 		}
 		removals.Wait() // they may hold a volume or a share of the quota
 	})
+}
+
+// servedGroups returns the kind of the VolumeGroupSnapshots, if the account can list them.
+func (r *Runner) servedGroups(ctx context.Context, namespace string) []object.Resource {
+	for _, api := range snapshotapi.GroupAPIs {
+		_, err := r.client.ListAll(ctx, api.Snapshots(), cluster.ListOptions{Namespace: namespace, MetadataOnly: true, LabelSelector: runLabel})
+		if err == nil {
+			return []object.Resource{api.Snapshots()}
+		} else if !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	return nil
 }
 
 func (r *Runner) sweepUp(ctx context.Context, kind object.Resource, key object.Key) {
@@ -82,7 +96,7 @@ func (r *Runner) destroy(ctx context.Context, kind object.Resource, key object.K
 		return err
 	}
 	if release := releaseStorage[kind.GroupKind()]; release != nil {
-		if err := release(ctx, r.client, o); errors.Is(err, errForeignVolume) {
+		if err := release(ctx, r.client, o); errors.Is(err, errClaimKept) {
 			return err
 		} else if err != nil {
 			r.leave(ctx, key, "the storage behind the temporary %s may be retained, and can be deleted: %v", err)

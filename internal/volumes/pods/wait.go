@@ -3,12 +3,53 @@ package pods
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/report"
 )
+
+// overdueTimeout is what a wait gets once another has used up the run's timeout. It lets a live copy start.
+const overdueTimeout = 5 * time.Minute
+
+// patience is how long a wait that begins now may take.
+func (r *Runner) patience() time.Duration {
+	if r.overdue.Load() {
+		return min(r.startTimeout, overdueTimeout)
+	}
+	return r.startTimeout
+}
+
+type (
+	holdKey struct{}
+	hold    struct {
+		limit time.Duration
+		late  error
+	}
+)
+
+// WhileHeld marks work for whose end an application waits. A copy may
+// take any time, but each start of a mover, and all else in Promptly, has the limit.
+func WhileHeld(ctx context.Context, limit time.Duration) context.Context {
+	late := fmt.Errorf("it was not ready within %s, which is as long as a pod waits for its post hook", limit)
+	return context.WithValue(ctx, holdKey{}, hold{limit, late})
+}
+
+// Promptly runs work within the limit of WhileHeld, if ctx has one.
+func Promptly(ctx context.Context, work func(context.Context) error) error {
+	if held, ok := ctx.Value(holdKey{}).(hold); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, held.limit, held.late)
+		defer cancel()
+	}
+	err := work(ctx)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
 
 // Wait calls look until it is done or fails, and shows meanwhile what the run
 // waits for, and why. It rides out an API server that is briefly away. Only the
@@ -21,6 +62,7 @@ func (r *Runner) Wait(ctx context.Context, what string, look func() (done bool, 
 func (r *Runner) wait(ctx context.Context, what string, since *time.Time, look func() (done bool, why string, err error)) error {
 	wait, latest := report.StartWait(what), "there is no news of it"
 	defer wait.Done()
+	patience := r.patience()
 	return cluster.Poll(ctx, func() (bool, error) {
 		done, why, err := look()
 		if cluster.IsPassing(err) {
@@ -28,9 +70,13 @@ func (r *Runner) wait(ctx context.Context, what string, since *time.Time, look f
 		} else if done || err != nil {
 			return done, err
 		}
-		if latest = cmp.Or(why, latest); time.Since(*since) > r.startTimeout {
+		if latest = cmp.Or(why, latest); time.Since(*since) > patience {
+			within := patience.String()
+			if r.overdue.Store(true); patience < r.startTimeout {
+				within += ", after another wait had used up the run's " + r.startTimeout.String()
+			}
 			return false, report.Errorf("%s was not ready within %s: %s; mend that, or raise %s",
-				what, r.startTimeout, strings.TrimSuffix(latest, "."), report.Setting("moverStartTimeout"))
+				what, within, strings.TrimSuffix(latest, "."), report.Setting("moverStartTimeout"))
 		}
 		wait.Continue(ctx, why)
 		return false, nil

@@ -14,6 +14,7 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshotapi"
 )
 
 var groupMarks = classMarks{
@@ -26,12 +27,12 @@ type GroupRoute struct {
 	// Class is the VolumeGroupSnapshotClass. Lacking is set in its place.
 	Class, Driver, Lacking string
 
-	api pods.GroupAPI
+	api snapshotapi.GroupAPI
 }
 
 // groupClasses is what a cluster offers an account.
 type groupClasses struct {
-	api pods.GroupAPI
+	api snapshotapi.GroupAPI
 	all []*snapshotClass
 	// releases says that the account may have a retained group deleted.
 	releases bool
@@ -39,11 +40,11 @@ type groupClasses struct {
 }
 
 func readGroupClasses(ctx context.Context, client, reader *cluster.Client) (c groupClasses) {
-	for _, c.api = range pods.GroupAPIs {
+	for _, c.api = range snapshotapi.GroupAPIs {
 		kind := cluster.Kind[snapshotClass]{Resource: c.api.Classes()}
 		if c.all, c.err = kind.List(ctx, reader, cluster.ListOptions{}); !apierrors.IsNotFound(c.err) {
 			c.releases = len(c.all) > 0 && may(ctx, client, c.api.Contents(), "", "get", "patch") &&
-				may(ctx, client, pods.SnapshotContents.Resource, "", "get", "patch")
+				may(ctx, client, snapshotapi.Contents, "", "get", "patch")
 			return c
 		}
 	}
@@ -66,7 +67,7 @@ func (c groupClasses) route(claim *corev1.PersistentVolumeClaim, driver string) 
 	return GroupRoute{Class: usable.Name, Driver: driver, api: c.api}
 }
 
-func mayCutGroups(ctx context.Context, client *cluster.Client, api pods.GroupAPI, namespace string) bool {
+func mayCutGroups(ctx context.Context, client *cluster.Client, api snapshotapi.GroupAPI, namespace string) bool {
 	return may(ctx, client, api.Snapshots(), namespace, "create", "get", "list", "delete") &&
 		may(ctx, client, snapshots.Resource, namespace, "list") && may(ctx, client, cluster.Claims.Resource, namespace, "patch")
 }
@@ -100,7 +101,7 @@ func (c Cutter) CutGroup(ctx context.Context, sources []Source) (cut []*Snapshot
 	defer c.Unlabel(ctx, namespace, request.Name)
 	var names []string
 	for _, source := range sources {
-		if err := pods.LabelForGroup(ctx, c.Client, namespace, source.Claim.Name, request.Name); err != nil {
+		if err := snapshotapi.LabelForGroup(ctx, c.Client, namespace, source.Claim.Name, request.Name); err != nil {
 			return nil, fmt.Errorf("label claim %s for a VolumeGroupSnapshot: %w", source.Claim.Name, err)
 		}
 		names = append(names, source.Claim.Name)
@@ -122,7 +123,7 @@ func (c Cutter) CutGroup(ctx context.Context, sources []Source) (cut []*Snapshot
 func (c Cutter) Unlabel(ctx context.Context, namespace, group string) {
 	ctx, cancel := pods.AfterInterrupt(ctx)
 	defer cancel()
-	if err := pods.UnlabelGroup(ctx, c.Client, namespace, group); err != nil {
+	if err := snapshotapi.UnlabelGroup(ctx, c.Client, namespace, group); err != nil {
 		report.Notef(ctx, "the label %s stays on claims in %s, for their next backup to remove: %v", object.GroupLabel, namespace, err)
 	}
 }

@@ -11,13 +11,15 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
-	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshotapi"
 )
 
 // classMarks tell which of a driver's classes to use. The first two are Velero's.
@@ -56,6 +58,8 @@ type storageClasses struct {
 	snapshots []*snapshotClass
 	volumes   []*storagev1.StorageClass
 	groups    groupClasses
+	// spare are the volumes that any claim may take, as far as the account can see.
+	spare []*corev1.PersistentVolume
 	// The account may have a retained snapshot's content, or a retained volume, deleted.
 	releasesContents, releasesVolumes bool
 }
@@ -102,8 +106,10 @@ func readClasses(ctx context.Context, client, reader *cluster.Client) (c storage
 		return c, err
 	}
 	c.volumes, err = cluster.StorageClasses.List(ctx, reader, cluster.ListOptions{})
+	all, _ := cluster.Volumes.List(ctx, reader, cluster.ListOptions{}) // A temporary claim's volume is checked in any case.
+	c.spare = slices.DeleteFunc(all, func(pv *corev1.PersistentVolume) bool { return pv.Spec.ClaimRef != nil || pv.DeletionTimestamp != nil })
 	c.groups = readGroupClasses(ctx, client, reader)
-	c.releasesContents = may(ctx, client, pods.SnapshotContents.Resource, "", "get", "patch")
+	c.releasesContents = may(ctx, client, snapshotapi.Contents, "", "get", "patch")
 	c.releasesVolumes = may(ctx, client, cluster.Volumes.Resource, "", "get", "patch")
 	return c, err
 }
@@ -138,20 +144,46 @@ func (c storageClasses) route(claim *corev1.PersistentVolumeClaim, volume *corev
 			Remedy:  "have a class like it added, with deletionPolicy Delete",
 		}
 	}
+	lacking := Route{
+		Lacking: "StorageClass " + own.Name + " would retain the snapshot's temporary volume",
+		Remedy:  addClass,
+	}
 	for _, class := range slices.Concat([]*storagev1.StorageClass{own}, c.volumes) {
 		deletes := ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete) == corev1.PersistentVolumeReclaimDelete
 		// Parameters can say where data may lie, and how it is encrypted.
-		if (deletes || c.releasesVolumes) && class.Provisioner == own.Provisioner && maps.Equal(class.Parameters, own.Parameters) {
-			return Route{
-				Class: usable.Name, copyClass: class.Name, Volume: volume, Group: c.groups.route(claim, own.Provisioner),
-				BindsAtOnce: ptr.Deref(class.VolumeBindingMode, storagev1.VolumeBindingImmediate) == storagev1.VolumeBindingImmediate,
-			}
+		if !deletes && !c.releasesVolumes || class.Provisioner != own.Provisioner || !maps.Equal(class.Parameters, own.Parameters) {
+			continue
+		}
+		if spare := c.spareFor(claim, volume, class); spare != "" {
+			lacking.Lacking = "the snapshot's temporary claim would take the available volume " + spare + " of StorageClass " + class.Name
+			lacking.Remedy = "reserve that volume with a claimRef, or " + addClass
+			continue
+		}
+		return Route{
+			Class: usable.Name, copyClass: class.Name, Volume: volume, Group: c.groups.route(claim, own.Provisioner), BindsAtOnce: bindsAtOnce(class),
 		}
 	}
-	return Route{
-		Lacking: "StorageClass " + own.Name + " would retain the snapshot's temporary volume",
-		Remedy:  "have a class with the same parameters added, with reclaimPolicy Delete",
+	return lacking
+}
+
+const addClass = "have a class with the same parameters added, with reclaimPolicy Delete"
+
+func bindsAtOnce(class *storagev1.StorageClass) bool {
+	return ptr.Deref(class.VolumeBindingMode, storagev1.VolumeBindingImmediate) == storagev1.VolumeBindingImmediate
+}
+
+// spareFor names a volume that a copy of the claim would get in place of the snapshot's data, since the binder ignores a data source.
+func (c storageClasses) spareFor(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, class *storagev1.StorageClass) string {
+	size := sizeOfCopy(claim, resource.Quantity{})
+	for _, pv := range c.spare {
+		inReach := bindsAtOnce(class) || pv.Spec.NodeAffinity == nil ||
+			volume != nil && equality.Semantic.DeepEqual(pv.Spec.NodeAffinity, volume.Spec.NodeAffinity)
+		if inReach && storagehelpers.GetPersistentVolumeClass(pv) == class.Name && pv.Spec.Capacity.Storage().Cmp(size) >= 0 &&
+			storagehelpers.CheckAccessModes(claim, pv) && !storagehelpers.CheckVolumeModeMismatches(&claim.Spec, &pv.Spec) {
+			return pv.Name
+		}
 	}
+	return ""
 }
 
 // firstReleasable returns nil if every class would retain storage that the account cannot release.

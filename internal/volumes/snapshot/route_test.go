@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -55,4 +56,32 @@ func parse[T any](t *testing.T, text string) *T {
 		t.Fatal(err)
 	}
 	return value
+}
+
+func TestATemporaryClaimIsNotMadeWhereItWouldTakeASpareVolume(t *testing.T) {
+	t.Parallel()
+	const (
+		fits      = "storageClassName: own, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}"
+		elsewhere = fits + ", nodeAffinity: {required: {nodeSelectorTerms: []}}"
+		own       = "{metadata: {name: own}, provisioner: csi}"
+	)
+	claim := parse[corev1.PersistentVolumeClaim](t, "spec: {storageClassName: own, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+	for name, test := range map[string]struct{ spare, classes, want string }{
+		"it fits":                      {fits, own, ""},
+		"a like class has none":        {fits, own + ", {metadata: {name: like}, provisioner: csi}", "like"},
+		"it is too small":              {strings.Replace(fits, "1Gi", "1Mi", 1), own, "own"},
+		"it has another access mode":   {strings.Replace(fits, "WriteOnce", "OnlyMany", 1), own, "own"},
+		"it is a device":               {fits + ", volumeMode: Block", own, "own"},
+		"the binder ignores its node":  {elsewhere, own, ""},
+		"the scheduler heeds its node": {elsewhere, "{metadata: {name: own}, provisioner: csi, volumeBindingMode: WaitForFirstConsumer}", "own"},
+	} {
+		classes := storageClasses{
+			snapshots: []*snapshotClass{{ObjectMeta: metav1.ObjectMeta{Name: "snap"}, Driver: "csi", DeletionPolicy: "Delete"}},
+			volumes:   *parse[[]*storagev1.StorageClass](t, "["+test.classes+"]"),
+			spare:     *parse[[]*corev1.PersistentVolume](t, "[{metadata: {name: disk-7}, spec: {"+test.spare+"}}]"),
+		}
+		if got := classes.route(claim, nil); got.copyClass != test.want || strings.Contains(got.Lacking, "disk-7") != (test.want == "") {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
 }

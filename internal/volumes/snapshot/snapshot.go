@@ -12,9 +12,8 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshotapi"
 )
-
-const snapshotGroup = "snapshot.storage.k8s.io"
 
 // The few fields of the snapshot API that davit uses.
 type (
@@ -38,8 +37,8 @@ type (
 )
 
 var (
-	snapshots       = cluster.Namespaced[volumeSnapshot](snapshotGroup, "v1", "VolumeSnapshot", "volumesnapshots")
-	snapshotClasses = cluster.ClusterScoped[snapshotClass](snapshotGroup, "v1", "VolumeSnapshotClass", "volumesnapshotclasses")
+	snapshots       = cluster.Kind[volumeSnapshot]{Resource: snapshotapi.Snapshots}
+	snapshotClasses = cluster.Kind[snapshotClass]{Resource: snapshotapi.Classes}
 )
 
 // A Cutter makes snapshots and their claims, which its Runner removes.
@@ -62,6 +61,8 @@ type Snapshot struct {
 	inGroup bool
 	// errorAtCut is what was left of the tries that failed before it was cut.
 	errorAtCut string
+	// ready is its own VolumeSnapshot, once AwaitReady has succeeded.
+	ready *volumeSnapshot
 }
 
 // Remove deletes it in the background, with the rest of its group.
@@ -81,13 +82,9 @@ func (c Cutter) Cut(ctx context.Context, source Source) (_ *Snapshot, err error)
 	return s, c.awaitCut(ctx, s, "the snapshot of claim "+source.Claim.Namespace+"/"+source.Claim.Name)
 }
 
-// Claim waits until a snapshot is ready, and makes a temporary claim that holds its
-// data. If that is bound at once, and node is not empty, its volume is made for that node.
+// Claim makes a temporary claim from a snapshot that is ready.
+// If that is bound at once, and node is not empty, its volume is made for that node.
 func (c Cutter) Claim(ctx context.Context, s *Snapshot, node string) (*pods.Transient, error) {
-	ready, err := c.awaitReady(ctx, s)
-	if err != nil {
-		return nil, err
-	}
 	c.Runner.Release(ctx, s.made)
 	original := s.Claim.Spec
 	claim := corev1.PersistentVolumeClaim{
@@ -96,9 +93,9 @@ func (c Cutter) Claim(ctx context.Context, s *Snapshot, node string) (*pods.Tran
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: original.AccessModes, StorageClassName: &s.Route.copyClass, VolumeMode: original.VolumeMode,
 			Resources: corev1.VolumeResourceRequirements{
-				Requests: corev1.ResourceList{corev1.ResourceStorage: sizeOfCopy(s.Claim, ready.Status.RestoreSize)},
+				Requests: corev1.ResourceList{corev1.ResourceStorage: sizeOfCopy(s.Claim, s.ready.Status.RestoreSize)},
 			},
-			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotGroup), Kind: snapshots.Kind, Name: ready.Name},
+			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotapi.Group), Kind: snapshots.Kind, Name: s.ready.Name},
 		},
 	}
 	if s.Route.BindsAtOnce && node != "" {

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"davit.dev/davit/internal/kube/cluster"
-	"davit.dev/davit/internal/volumes/pods"
+	"davit.dev/davit/internal/volumes/snapshotapi"
 )
 
 // status is that of a VolumeSnapshot or a VolumeGroupSnapshot.
@@ -112,20 +112,21 @@ func (c Cutter) awaitCut(ctx context.Context, s *Snapshot, what string) error {
 	return err
 }
 
-// awaitReady returns the claim's own VolumeSnapshot.
-func (c Cutter) awaitReady(ctx context.Context, s *Snapshot) (own *volumeSnapshot, err error) {
+// AwaitReady waits until a claim can be made from the snapshot.
+func (c Cutter) AwaitReady(ctx context.Context, s *Snapshot) error {
 	w := newWatch("the snapshot of claim "+s.Claim.Namespace+"/"+s.Claim.Name, s.errorAtCut)
-	err = c.Runner.Wait(ctx, w.what, func() (bool, string, error) {
-		if own, err = c.read(ctx, s); err == nil && s.inGroup && own.Status.ReadyToUse {
+	return c.Runner.Wait(ctx, w.what, func() (bool, string, error) {
+		own, err := c.read(ctx, s)
+		if err == nil && s.inGroup && own.Status.ReadyToUse {
 			own, err = c.member(ctx, s)
 		}
 		if err != nil || own.Status.ReadyToUse {
+			s.ready = own
 			return err == nil, "", err
 		}
 		why, err := w.check(own.Status, time.Now())
 		return false, why, err
 	})
-	return own, err
 }
 
 // read decodes a group as if it were a VolumeSnapshot, for its status.
@@ -139,7 +140,7 @@ func (c Cutter) read(ctx context.Context, s *Snapshot) (*volumeSnapshot, error) 
 
 // member returns one with no status while the group has none for the claim.
 func (c Cutter) member(ctx context.Context, s *Snapshot) (*volumeSnapshot, error) {
-	members, err := pods.MembersOf(ctx, c.Client, s.made.Key)
+	members, err := snapshotapi.MembersOf(ctx, c.Client, s.made.Key)
 	own := &volumeSnapshot{}
 	for _, o := range members {
 		if o.Get("spec.source.persistentVolumeClaimName").Str == s.Claim.Name {

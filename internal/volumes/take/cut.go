@@ -3,42 +3,31 @@ package take
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/snapshot"
 )
 
-// heldCutTimeout bounds the cutting while an application waits for its post hook.
-const heldCutTimeout = 10 * time.Minute
+// heldTimeout bounds each wait, for a cut or a new mover, while an application waits for its post hook.
+const heldTimeout = 10 * time.Minute
 
 func (c copier) snapshots() snapshot.Cutter {
 	return snapshot.Cutter{Client: c.movers.Client(), Runner: c.movers.Runner()}
-}
-
-func (j *job) isHeld() bool {
-	return slices.ContainsFunc(j.seen.hooks, func(hook *hookRun) bool { return hook.holds })
 }
 
 func (c copier) take(ctx context.Context, moment jobs) error {
 	if moment[0].isLive() {
 		return c.copy(ctx, moment[0])
 	}
-	if moment.some((*job).isHeld) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, heldCutTimeout,
-			fmt.Errorf("it was not cut within %s, which is as long as a pod waits for its post hook", heldCutTimeout))
-		defer cancel()
-	}
 	for _, j := range moment {
 		j.removeSnapshot()
 	}
-	cut, err := c.cut(ctx, moment.sources())
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
+	var cut []*snapshot.Snapshot
+	err := pods.Promptly(ctx, func(ctx context.Context) (err error) {
+		cut, err = c.cut(ctx, moment.sources())
+		return err
+	})
 	for i, j := range moment {
 		if j.snapshotFailed = err != nil; err == nil {
 			j.snapshot = cut[i]
@@ -74,18 +63,28 @@ func (c copier) copySnapshot(ctx context.Context, j *job) error {
 
 // withSnapshot runs work while the job's mover has a copy of its snapshot mounted.
 func (c copier) withSnapshot(ctx context.Context, j *job, work func() error) error {
+	if err := c.snapshots().AwaitReady(ctx, j.snapshot); err != nil {
+		j.snapshotFailed = true
+		return err
+	}
+	cloneFailed := func(err error) error {
+		j.snapshotFailed, j.cloneFailed = !errors.Is(err, pods.ErrImage), true
+		return err
+	}
 	origin := j.site.OriginOf(j.claim, j.route.Volume)
 	claim, err := c.snapshots().Claim(ctx, j.snapshot, origin.Node)
-	if j.snapshotFailed = err != nil; err != nil {
-		return err
+	if err != nil {
+		return cloneFailed(err)
 	}
 	defer claim.Remove()
 	copied := j.Volume
 	copied.placement = origin.PlaceCopy(j.route.BindsAtOnce)
 	if j.pod, err = c.start(ctx, copied, j.mount(claim.Key.Name)); err != nil {
-		j.snapshotFailed = !errors.Is(err, pods.ErrImage)
-		return err
+		return cloneFailed(err)
 	}
 	defer j.removeMover()
+	if err := c.movers.Runner().CheckProvisioned(ctx, claim); err != nil {
+		return cloneFailed(err)
+	}
 	return work()
 }

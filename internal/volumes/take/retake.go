@@ -23,7 +23,7 @@ func retakes(all jobs, options Options) (again jobs) {
 		}
 	}
 	for _, j := range again {
-		j.snapshotFailed, j.seen = false, observation{}
+		j.snapshotFailed, j.cloneFailed, j.seen = false, false, observation{}
 		*j.result = Result{Key: j.Key, Reason: j.Reason, Record: capture.Record{Method: j.Method}, Findings: slices.Clone(j.fallbacks)}
 	}
 	return again
@@ -31,7 +31,7 @@ func retakes(all jobs, options Options) (again jobs) {
 
 // leaveGroup has a job whose group snapshot failed cut by itself.
 func (j *job) leaveGroup() bool {
-	if !j.snapshotFailed || j.group == "" {
+	if !j.snapshotFailed || j.cloneFailed || j.group == "" {
 		return false
 	}
 	j.route.Group = snapshot.GroupRoute{Lacking: "its group snapshot failed"}

@@ -89,15 +89,21 @@ func (u unit) run(ctx context.Context, c copier, options Options) (findings repo
 		findings = append(findings, unleased...)
 		return err
 	}
+	copied := false
 	err = exclusively(ctx, claimLeases(u.jobs), func(ctx context.Context) error {
 		now, skipped, err := u.lookAgain(ctx, c.movers, options)
 		if findings = append(findings, skipped...); err != nil {
 			return err
 		}
-		return exclusively(ctx, hookLeases(now.hooks), func(ctx context.Context) error {
+		err = exclusively(ctx, hookLeases(now.hooks), func(ctx context.Context) error {
 			findings = append(findings, now.take(ctx, c)...)
 			return nil
 		})
+		// One that no mover could watch may be cut again, and no restore must come between.
+		if copied = err == nil && u.jobs.some((*job).isUnwatched); copied {
+			u.copySnapshots(ctx, c)
+		}
+		return err
 	})
 	if err != nil {
 		if u.jobs.each(func(*job) error { return err }); len(u.jobs) == 0 {
@@ -105,6 +111,13 @@ func (u unit) run(ctx context.Context, c copier, options Options) (findings repo
 			findings = append(findings, report.BackupHookSkipped.On(key, "the backup hooks of %s were not run: %v", key.Short(), err))
 		}
 	}
+	if !copied {
+		u.copySnapshots(ctx, c)
+	}
+	return findings
+}
+
+func (u unit) copySnapshots(ctx context.Context, c copier) {
 	u.jobs.where((*job).isSnapshot).each(func(j *job) error { return c.copySnapshot(ctx, j) })
 	for _, siblings := range u.jobs.siblings() {
 		overtaken(siblings).each(func(j *job) error { return c.lookAgainInSnapshot(ctx, j) })
@@ -113,7 +126,6 @@ func (u unit) run(ctx context.Context, c copier, options Options) (findings repo
 		j.copied = mover.Result{} // A copy through tar lists every file.
 		j.removeSnapshot()
 	}
-	return findings
 }
 
 // take copies the live volumes and cuts the snapshots, between the hooks.
@@ -130,14 +142,18 @@ func (u unit) take(ctx context.Context, c copier) report.Findings {
 	watched := slices.Concat(siblings...)
 	c.startMovers(ctx, u.jobs, watched)
 	held, findings := u.preHooks(ctx, c.movers)
+	between := ctx
+	if slices.ContainsFunc(held, holdsApp) {
+		between = pods.WhileHeld(ctx, heldTimeout)
+	}
 	var taking sync.WaitGroup
 	for _, group := range siblings {
-		taking.Go(func() { takeInStep(ctx, c, group) })
+		taking.Go(func() { takeInStep(between, c, group) })
 	}
-	takeAtOnce(ctx, c, u.jobs.where(func(j *job) bool { return j.goesOn() && !slices.Contains(watched, j) }).moments())
+	takeAtOnce(between, c, u.jobs.where(func(j *job) bool { return j.goesOn() && !slices.Contains(watched, j) }).moments())
 	taking.Wait()
 	if slices.ContainsFunc(u.jobs, (*job).mayNeedDump) { // A post hook may remove the dump.
-		u.jobs.each(func(j *job) error { return j.seekDumps(ctx) })
+		u.jobs.each(func(j *job) error { return j.seekDumps(between) })
 	}
 	findings = append(findings, u.postHooks(ctx, held)...)
 	for _, j := range u.jobs {
@@ -150,6 +166,9 @@ func (u unit) take(ctx context.Context, c copier) report.Findings {
 	}
 	return findings
 }
+
+// holdsApp reports whether the application may stand still until the bracket is closed.
+func holdsApp(b *hooks.Bracket) bool { return b.Pre != nil && b.Post != nil }
 
 // preHooks returns the brackets that are owed their closing. It keeps a pod's
 // volumes out of the backup if its hook had to succeed and did not.

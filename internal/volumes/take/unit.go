@@ -26,6 +26,8 @@ type job struct {
 	snapshot *snapshot.Snapshot
 	// snapshotFailed tells that failure from one of the copy, which a live one would share.
 	snapshotFailed bool
+	// cloneFailed tells that the snapshot was ready, so that cutting it another way would not help.
+	cloneFailed bool
 	// copied is the latest copy, from which another can catch up.
 	copied mover.Result
 	// mark is where the watch for changes beside its siblings began.

@@ -2,6 +2,7 @@ package take
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"davit.dev/davit/internal/kube/cluster"
@@ -83,16 +84,19 @@ func (j *job) lookInSnapshot(ctx context.Context) {
 // lookAgainInSnapshot cuts another snapshot of a volume that is overtaken. If the
 // volume has only gained files or bytes, that is copied in place of the first.
 func (c copier) lookAgainInSnapshot(ctx context.Context, j *job) error {
-	if j.group != "" && j.isChanged() {
-		j.seen.note(untold("its group was cut before another volume"))
+	if why := j.whyIrreplaceable(); why != "" && j.isChanged() {
+		j.seen.note(untold(why))
 		return nil
 	}
 	var copyErr error
 	err := c.take(ctx, jobs{j})
 	if err == nil {
+		err = checkUndisturbed(ctx, c.movers.Client(), j.Volume)
+	}
+	if err == nil {
 		err = c.withSnapshot(ctx, j, func() error {
-			if j.lookInSnapshot(ctx); j.isChanged() && j.group != "" {
-				j.seen.note(untold("its group was cut before another volume"))
+			if j.lookInSnapshot(ctx); j.isChanged() && j.whyIrreplaceable() != "" {
+				j.seen.note(untold(j.whyIrreplaceable()))
 			} else if j.isChanged() && !j.isRewritten() {
 				j.copied = mover.Result{}
 				copyErr = c.copy(ctx, j)
@@ -100,10 +104,21 @@ func (c copier) lookAgainInSnapshot(ctx context.Context, j *job) error {
 			return nil
 		})
 	}
-	if j.snapshotFailed = false; err != nil { // The first copy stands.
+	if j.snapshotFailed, j.cloneFailed = false, false; err != nil { // The first copy stands.
 		j.seen.note(untold(err.Error()))
 	}
 	return copyErr
+}
+
+// whyIrreplaceable says why a later snapshot cannot stand for the job's first, or is empty if it can.
+func (j *job) whyIrreplaceable() string {
+	switch {
+	case j.group != "":
+		return "its group was cut before another volume"
+	case slices.ContainsFunc(j.seen.hooks, func(hook *hookRun) bool { return hook.holds }):
+		return "it was cut before another volume, and a post hook has run since"
+	}
+	return ""
 }
 
 func (j *job) scan(ctx context.Context, ask func() (mover.Change, error)) {
@@ -146,7 +161,7 @@ func mountsIn(pod *usage.Consumer, container string) mover.Mounts {
 // newHookRun describes a pre hook that has succeeded.
 func newHookRun(b *hooks.Bracket) *hookRun {
 	return &hookRun{
-		pod: b.Pod.Name, holds: b.Post != nil, paths: mountsIn(b.Pod, b.Pre.Container),
+		pod: b.Pod.Name, holds: holdsApp(b), paths: mountsIn(b.Pod, b.Pre.Container),
 		Hook: mover.Hook{Command: b.Pre.Command, AtRestore: hooks.RestoreCommands(b.Pod.Pod), Began: b.Began, Ended: b.Ended},
 	}
 }

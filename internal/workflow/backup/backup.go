@@ -49,19 +49,23 @@ func Check(request *v1alpha1.Backup) error {
 // Run takes a backup, into the series that the caller has put into the request's
 // status. The report is never nil. With a nil error the backup exists, though
 // the report may name gaps in it; otherwise it does not.
-func Run(ctx context.Context, env workflow.Env, request *v1alpha1.Backup) (*Report, error) {
+func Run(ctx context.Context, env workflow.Env, request *v1alpha1.Backup) (result *Report, err error) {
 	if request.Status.Attempts > 1 {
 		if adopted, err := Adopt(ctx, env, request); adopted != nil || err != nil {
 			return cmp.Or(adopted, &Report{Report: report.New("backup", request.Name)}), err
 		}
 	}
 	movers := volume.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))
-	defer movers.Close()
+	defer func() {
+		if movers.Close(); result != nil {
+			result.Record(movers.Runner().LeftBehind()...)
+		}
+	}()
 	label := archive.Label{
 		Name: cmp.Or(request.Name, archive.GenerateName(namePrefix(env, request), time.Now())), Series: archive.Series(request.Status.Series),
 		TTL: workflow.Duration(request.Spec.TTL, 0), RunID: env.RunID, ClusterAlias: env.ClusterAlias,
 	}
-	result, err := untilSound(ctx, func(last bool) (*Report, error) { return attempt(ctx, env, request, label, movers, last) })
+	result, err = untilSound(ctx, func(last bool) (*Report, error) { return attempt(ctx, env, request, label, movers, last) })
 	if err != nil && env.Repository.Opened() != nil {
 		// A last write may land although it was reported to have failed.
 		if adopted, _ := Adopt(ctx, env, request); adopted != nil {

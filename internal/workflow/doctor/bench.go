@@ -37,9 +37,7 @@ func (b bench) survey(ctx context.Context) (*volume.Site, capture.Identity, repo
 // clear removes all that the run has made, and says what is still there.
 func (b bench) clear(ctx context.Context) (findings report.Findings) {
 	b.movers.Close()
-	for _, left := range b.movers.Runner().LeftBehind() {
-		findings = append(findings, report.ScratchLeftBehind.On(left.Key, "%s", left.Text).Remedyf("look at it with kubectl"))
-	}
+	findings = b.movers.Runner().LeftBehind()
 	if !b.dryRun {
 		ctx, cancel := pods.AfterInterrupt(ctx)
 		defer cancel()
