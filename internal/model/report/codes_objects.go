@@ -19,7 +19,7 @@ var (
 	NodePortTaken   = declare("node-port-taken", Gap, "Another Service has a node port that you chose, so the restored one gets another. It is a note for a clone beside its original.")
 	ClusterIPLost   = declare("cluster-ip-lost", Gap, "A cluster IP that you chose is taken or outside the target's range, so the Service gets another. It is a note for a clone beside its original.")
 	HostsShared     = declare("hosts-shared", Note, "With `--activate hosts`, a clone's Ingress or route names the same hosts as its original, and may get its traffic.")
-	FieldsDropped   = declare("fields-dropped", Gap, "The server drops some fields of an object: its version of Kubernetes lacks them, their feature gate is off, or a custom kind's definition has no place for them.")
+	FieldsDropped   = declare("fields-dropped", Gap, "The server drops some fields of an object: its version of Kubernetes lacks them, their feature gate is off, a mutating webhook removes them, or a custom kind's definition has no place for them.")
 	OperatorMissing = declare("operator-missing", Gap, "A pod is left to the custom resource that controls it, and that is neither restored nor in the target. "+
 		"Or a database is restored, and its operator is in neither place.")
 	PrimaryMissing = declare("primary-missing", Gap, "A replicated database is restored without the claims of its primary, so it starts from a replica or empty. "+

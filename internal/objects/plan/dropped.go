@@ -24,6 +24,22 @@ var harmless = []struct{ field, value string }{
 	{".resizePolicy.restartPolicy", ""},
 	{".seLinuxChangePolicy", "Recursive"},
 	{".supplementalGroupsPolicy", "Merge"},
+	{".updateStrategy.rollingUpdate.maxUnavailable", "1"},
+}
+
+// normalised lists, by kind, the fields that every server knows, and clears where they have no meaning.
+var normalised = map[schema.GroupKind][]string{
+	// They depend on the Service's type or its session affinity.
+	object.Service: {
+		"spec.allocateLoadBalancerNodePorts", "spec.clusterIP", "spec.clusterIPs", "spec.externalTrafficPolicy",
+		"spec.healthCheckNodePort", "spec.internalTrafficPolicy", "spec.ipFamilies", "spec.ipFamilyPolicy",
+		"spec.loadBalancerClass", "spec.ports.nodePort", "spec.sessionAffinityConfig",
+	},
+	// Only a Secret's name is kept.
+	{Kind: "ServiceAccount"}:                           {"secrets"},
+	{Group: "discovery.k8s.io", Kind: "EndpointSlice"}: {"endpoints.deprecatedTopology"},
+	// The server puts in who is asking.
+	{Group: "certificates.k8s.io", Kind: "CertificateSigningRequest"}: {"spec.extra", "spec.groups", "spec.uid"},
 }
 
 // CheckKept notes the fields of a write that are missing from the server's answer.
@@ -42,7 +58,7 @@ func (s *Step) droppedFinding() report.Findings {
 		return nil
 	}
 	return report.Findings{s.Finding(report.FieldsDropped, "loses %s, which the API server does not keep", report.Some(s.Dropped, 5)).
-		Remedyf("use a Kubernetes version that has these fields, or turn their feature gates on")}
+		Remedyf("use a Kubernetes version that has these fields, turn their feature gates on, or see whether a mutating webhook removes them")}
 }
 
 // droppedFields ignores the places of items in lists: a server may add or reorder
@@ -51,7 +67,7 @@ func droppedFields(kind schema.GroupVersionKind, sent, answer []byte) (dropped [
 	kept := pathsOf(answer)
 	var typed sets.Set[string]
 	eachValue(sent, func(path string, value gjson.Result) {
-		if kept.Has(path) || isHarmless(path, value) {
+		if kept.Has(path) || isHarmless(path, value) || isNormalised(kind.GroupKind(), path) {
 			return
 		}
 		// Most zeros are omitted since they mean nothing, but not all, as in hostUsers: false.
@@ -75,6 +91,10 @@ func isHarmless(path string, value gjson.Result) bool {
 		}
 	}
 	return false
+}
+
+func isNormalised(kind schema.GroupKind, path string) bool {
+	return slices.ContainsFunc(normalised[kind], func(field string) bool { return strings.HasPrefix(path+".", field+".") })
 }
 
 func isZero(value gjson.Result) bool {

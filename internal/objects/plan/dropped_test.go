@@ -35,3 +35,20 @@ func TestWhichFieldsAServerHasDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatAServerNormalisesIsNotDropped(t *testing.T) {
+	for _, c := range []struct{ group, kind, sent, want string }{
+		{"", "Service", `{"spec": {"sessionAffinityConfig": {"clientIP": {"timeoutSeconds": 60}}}}`, ""},
+		{"", "Service", `{"spec": {"internalTrafficPolicy": "Cluster", "ipFamilies": ["IPv4"], "ports": [{"nodePort": 30000}]}}`, ""},
+		{"", "Service", `{"spec": {"trafficDistribution": "PreferClose"}}`, "spec.trafficDistribution"},
+		{"", "ServiceAccount", `{"secrets": [{"namespace": "shop"}]}`, ""},
+		{"discovery.k8s.io", "EndpointSlice", `{"endpoints": [{"deprecatedTopology": {"a/b": "c"}}]}`, ""},
+		{"apps", "StatefulSet", `{"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 1}}}}`, ""},
+		{"apps", "StatefulSet", `{"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 2}}}}`, "spec.updateStrategy.rollingUpdate.maxUnavailable"},
+	} {
+		kind := schema.GroupVersionKind{Group: c.group, Version: "v1", Kind: c.kind}
+		if got := strings.Join(droppedFields(kind, []byte(c.sent), []byte("{}")), " "); got != c.want {
+			t.Errorf("%s %s: got %q, want %q", c.kind, c.sent, got, c.want)
+		}
+	}
+}
