@@ -191,5 +191,9 @@ func assignedByOpenShift(t *testing.T, c *labtest.Cluster) {
 	p.restore().wantQuiet()
 	p.want("route/generated", "spec.host", "generated-NS.apps.example")
 	p.want("route/chosen", "spec.host", "shop.example.com")
+
+	p.kubectl(c, "patch route/generated --type=merge -p", `{"spec": {"host": "other.example.com"}}`)
+	p.restore("--existing-resource-policy=update").wantQuiet()
+	p.want("route/generated", "spec.host", "generated-NS.apps.example")
 	p.ok("backup", "diff", "b", "--context", c.Context)
 }

@@ -153,6 +153,11 @@ func (f field) isSetIn(o *object.Object) bool {
 	return len(field{path: owned}.valuesIn(o)) > 0
 }
 
+// covers reports whether a value is among those that the rule is for.
+func (r *rule) covers(text string, key object.Key) bool {
+	return len(r.Values) == 0 || slices.ContainsFunc(r.Values, func(pattern string) bool { return matches(pattern, text, key) })
+}
+
 // split parts a field's value into the user's and the platform's, each nil if there is none.
 func (r *rule) split(value any, key object.Key) (own, assigned any) {
 	isAssigned := func(item any) bool {
@@ -160,7 +165,7 @@ func (r *rule) split(value any, key object.Key) (own, assigned any) {
 			item = fields["name"]
 		}
 		text, ok := item.(string)
-		return ok && slices.ContainsFunc(r.Values, func(pattern string) bool { return matches(pattern, text, key) })
+		return ok && r.covers(text, key)
 	}
 	items, isList := value.([]any)
 	switch {

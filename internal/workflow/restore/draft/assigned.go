@@ -8,6 +8,7 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/platform"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/workflow/restore/target"
 )
 
 // dropAssigned takes from an item what its platform gave it. That comes after the patches, which may replace such a value.
@@ -28,6 +29,35 @@ func (d *Draft) dropAssigned(it *Item, clean *object.Object) (err error) {
 		it.IfCreated = append(it.IfCreated, f)
 	}
 	return err
+}
+
+// Reclaimable returns the items that return to their own place without a value that was generated there.
+func (d *Draft) Reclaimable() (keys []object.Key) {
+	for _, it := range d.Items {
+		if d.SameCluster && it.Skip == "" && it.Key == it.Source.Key && d.Platforms.MayReclaim(it.Source) {
+			keys = append(keys, it.Key)
+		}
+	}
+	return keys
+}
+
+// Reclaim gives those their values back, where someone has set others since.
+func (d *Draft) Reclaim(live target.Lookup) error {
+	for _, key := range d.Reclaimable() {
+		it, existing := d.Item(key), live(key)
+		if existing == nil {
+			continue
+		}
+		reclaimed, err := d.Platforms.Reclaim(it.Source, it.Object, existing)
+		if err != nil {
+			return err
+		}
+		if reclaimed != it.Object {
+			it.Object = reclaimed
+			it.IfCreated = slices.DeleteFunc(it.IfCreated, func(f report.Finding) bool { return f.Code == report.LeftToPlatform })
+		}
+	}
+	return nil
 }
 
 // isMissed reports whether a user's own object is skipped because the target lacks its platform.

@@ -90,3 +90,26 @@ func TestWhichDifferencesAreNoGap(t *testing.T) {
 		}
 	}
 }
+
+func TestWhenARouteGetsItsGeneratedHostBack(t *testing.T) {
+	route := func(host string) string {
+		return `{apiVersion: route.openshift.io/v1, kind: Route, spec: {host: ` + host + `},
+			metadata: {name: web, namespace: shop, annotations: {openshift.io/host.generated: "true"}}}`
+	}
+	const generated = "web-shop.apps.example"
+	for name, c := range map[string]struct {
+		home       bool
+		live, want string
+	}{
+		"someone has set another": {home: true, live: route("shop.example.com"), want: generated},
+		"it was generated anew":   {home: true, live: route("web-shop.apps.other")},
+		"it is gone":              {home: true},
+		"in another cluster":      {live: route("shop.example.com")},
+	} {
+		d := restoretest.Draft(t, draft.Route{SameCluster: c.home}, route(generated))
+		err := d.Reclaim(restoretest.Live(t, c.live))
+		if got := d.Item(restoretest.Object(t, route(generated)).Key).Object.Get("spec.host").Str; got != c.want || err != nil {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
