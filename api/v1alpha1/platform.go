@@ -80,7 +80,7 @@ type PlatformRule struct {
 	// +listType=set
 	Keep []string `json:"keep,omitempty"`
 
-	// Values limits Drop and Keep to values that match one of these patterns.
+	// Values limits Drop, Keep and Hold to values that match one of these patterns.
 	// A list is then treated item by item, and an item goes by its name.
 	// +optional
 	// +listType=set

@@ -56,7 +56,7 @@ func TestAppOfEKS(t *testing.T) {
 
 	t.Run("a rehearsal leaves production its load balancer, and a recovery takes it", func(t *testing.T) {
 		p := to(t, green)
-		p.restore().wantCode(0).wantFinding(report.BindingHeld, report.Warning)
+		p.restore().wantCode(3).wantFinding(report.BindingHeld, report.Gap)
 		p.want("service/edge", "spec.loadBalancerClass", ekstest.Class)
 		wantTraffic(t, "generated", blue)
 		wantTraffic(t, "own", blue)
@@ -69,15 +69,22 @@ func TestAppOfEKS(t *testing.T) {
 		p.wantNoWrites("--existing-resource-policy=update").wantQuiet()
 	})
 
-	t.Run("a cutover takes it, and a rollback lets go", func(t *testing.T) {
+	t.Run("a cutover takes it only if allowed, and a rollback lets go", func(t *testing.T) {
 		p := &trip{p.in(t), blue, green, blue.Namespace(t)}
-		p.source(targetGroupBinding("own", "moving"))
-		p.migrate("stage", "-n", p.ns).wantCode(0)
+		// Only the destination knows that the ConfigMap is a binding.
+		green.Kubectl(t, "create", "--filename", "../../deploy/chart/crds/davit.dev_platforms.yaml")
+		green.WaitServed(t, "crd/platforms.davit.dev")
+		green.Apply(t, "", document("davit.dev/v1alpha1", "Platform", "queues", "spec: {rules: [{kinds: [ConfigMap], hold: [data.queue]}]}"))
+		p.source(targetGroupBinding("own", "moving"), document("v1", "ConfigMap", "consumer", "data: {queue: orders}"))
+		p.migrate("stage", "-n", p.ns).wantCode(3).wantFinding(report.BindingShared, report.Gap)
+		p.migrate("cutover").wantCode(2)
 		wantTraffic(t, "moving", blue)
-		p.migrate("cutover").wantCode(0).wantFinding(report.BindingShared, report.Warning)
+		p.migrate("cutover", "--allow", string(report.BindingShared)).wantCode(0)
+		p.want("configmap/consumer", "data.queue", "orders")
 		wantTraffic(t, "moving", green)
 		p.migrate("rollback", "--force").wantCode(0)
 		p.want("targetgroupbinding/own", "kind", "")
+		p.want("configmap/consumer", "kind", "")
 	})
 }
 

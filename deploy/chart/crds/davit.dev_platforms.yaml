@@ -135,7 +135,7 @@ spec:
                       type: boolean
                     values:
                       description: |-
-                        Values limits Drop and Keep to values that match one of these patterns.
+                        Values limits Drop, Keep and Hold to values that match one of these patterns.
                         A list is then treated item by item, and an item goes by its name.
                       items:
                         type: string

@@ -185,6 +185,16 @@ spec:
       reason: would take its original off the load balancer
     - kinds: [TargetGroupBinding.elbv2.k8s.aws]
       drop: [status, "metadata.annotations['elbv2.k8s.aws/checkpoint*']"]
+    # It takes for its own the load balancers that are tagged with its cluster's name.
+    - kinds: [Deployment.apps]
+      when: {"spec.template.spec.containers[].image": "*aws-load-balancer-controller*"}
+      hold: ["spec.template.spec.containers[].args[]"]
+      values: ["--cluster-name=*"]
+      reason: &adopts would take over the load balancers of its original's cluster
+    - kinds: [Deployment.apps]
+      when: {"spec.template.spec.containers[].image": "*aws-load-balancer-controller*", "spec.template.spec.containers[].args[]": "--cluster-name"}
+      hold: ["spec.template.spec.containers[].args"]
+      reason: *adopts
     # It lists the targets that this cluster may deregister from a shared group.
     - kinds: [ConfigMap]
       when: {metadata.name: aws-lbc-targets-*}

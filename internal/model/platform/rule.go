@@ -110,7 +110,7 @@ func (r *rule) check() error {
 		{"target", "skip or drop", r.Target != "", r.Skip || drops},
 		{"target", "spec.serves, which tells whether a cluster has the platform", r.Target != "", len(r.platform.serves) > 0},
 		{"automatic", "skip", r.Automatic, r.Skip},
-		{"values", "drop or keep", len(r.Values) > 0, drops || keeps},
+		{"values", "drop, keep or hold", len(r.Values) > 0, drops || keeps || holds},
 		{"injected", "drop", r.Injected, drops},
 		{"unique", "keep and kinds", r.Unique, keeps && len(r.Kinds) > 0},
 		{"sameFields", "aliasOf", r.SameFields, aliases},

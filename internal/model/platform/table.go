@@ -189,7 +189,7 @@ func (t *Table) MayHold(kind schema.GroupKind) bool {
 func (t *Table) Holds(original, copied *object.Object) string {
 	for _, r := range t.rulesFor(original.Key.GroupKind(), func(r *rule) bool { return len(r.Hold) > 0 && r.picks(original) }) {
 		for _, f := range r.fields {
-			theirs := f.valuesIn(original)
+			theirs := slices.DeleteFunc(f.valuesIn(original), func(value string) bool { return !r.covers(value, original.Key) })
 			if slices.ContainsFunc(f.valuesIn(copied), func(value string) bool { return slices.Contains(theirs, value) }) {
 				return cmp.Or(r.Reason, "would share its original's "+f.text)
 			}

@@ -85,6 +85,9 @@ func (p planner) makeDraft(ctx context.Context, identity cluster.Identity) (*dra
 		return nil, err
 	}
 	p.report.Record(d.Skip(p.target.Read(ctx, d.Referents()))...)
+	if err := d.Reclaim(p.target.Read(ctx, d.Reclaimable())); err != nil {
+		return nil, err
+	}
 	for _, it := range d.Items {
 		if it.Object != nil {
 			p.report.AllowAnnotated(it.Object)
@@ -165,8 +168,8 @@ func (p planner) holdCopies(ctx context.Context, d *draft.Draft, identity cluste
 	if p.source.backup != nil {
 		rules.SourceID = cmp.Or(rules.SourceID, p.source.backup.Info.ClusterID)
 	}
-	bindings := rules.Bindings(d.Items)
-	p.report.Record(rules.HoldBindings(bindings, p.target.Read(ctx, draft.Keys(bindings)))...)
+	bindings := rules.Bindings(d)
+	p.report.Record(rules.HoldBindings(d, bindings, p.target.Read(ctx, draft.Keys(bindings)))...)
 	found, records := rules.Find(d.Items), rules.Records(d.Items)
 	live := p.target.Read(ctx, draft.Keys(slices.Concat(found, records)))
 	findings, err := rules.Hold(found, live)
