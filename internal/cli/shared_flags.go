@@ -11,7 +11,7 @@ import (
 	"davit.dev/davit/internal/cli/setting"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/selection"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/retention"
 )
 
@@ -81,11 +81,11 @@ func addPolicyFlag(command *cobra.Command, policy *string, usage string) {
 }
 
 func addMoverPodFlags(flags *pflag.FlagSet, m *v1alpha1.MoverPods) {
-	setting.Text(&m.MoverImage, "string").Add(flags, "mover-image", "image of the mover pods (default $DAVIT_MOVER_IMAGE, else "+volume.DefaultImage+")")
+	setting.Text(&m.MoverImage, "string").Add(flags, "mover-image", "image of the mover pods (default $DAVIT_MOVER_IMAGE, else "+dispatch.DefaultImage+")")
 	setting.List(&m.MoverImagePullSecrets).Add(flags, "mover-image-pull-secrets",
 		"Secrets in the movers' namespaces with which to pull their image, besides the workloads' own (default $DAVIT_MOVER_IMAGE_PULL_SECRETS)")
-	setting.Count(&m.ParallelVolumes, "int").Default(fmt.Sprint(volume.DefaultParallel)).Add(flags, "parallel-volumes", "how many volumes to copy at once")
-	setting.Timeout(&m.MoverStartTimeout).Default(volume.DefaultStartTimeout.String()).Add(flags, "mover-start-timeout",
+	setting.Count(&m.ParallelVolumes, "int").Default(fmt.Sprint(dispatch.DefaultParallel)).Add(flags, "parallel-volumes", "how many volumes to copy at once")
+	setting.Timeout(&m.MoverStartTimeout).Default(dispatch.DefaultStartTimeout.String()).Add(flags, "mover-start-timeout",
 		"how long to wait for a mover, with its node, image and volume, or for a snapshot; once that has run out, later waits get 5m")
 }
 

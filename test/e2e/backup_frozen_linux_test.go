@@ -52,7 +52,7 @@ func TestFrozenRepositoryRestoresWhole(t *testing.T) {
 		if diff := cmp.Diff(string(objects), frozenContent(t, c, ns)); diff != "" {
 			t.Errorf("the objects differ (-want +got):\n%s", diff)
 		}
-		if diff := cmp.Diff(slices.Collect(strings.Lines(string(files))), listingOf(t, volumeFolder(t, c, ns, "data"))); diff != "" {
+		if diff := cmp.Diff(slices.Collect(strings.Lines(string(files))), listingOf(t, c.VolumeFolder(t, ns, "data"))); diff != "" {
 			t.Errorf("the files differ (-want +got):\n%s", diff)
 		}
 	})

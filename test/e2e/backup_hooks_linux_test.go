@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/test/lab/labtest"
 	"davit.dev/davit/test/lab/need"
 )
@@ -116,11 +116,11 @@ func TestABackupHasItsClaimsToItself(t *testing.T) {
 			a.t.Errorf("the movers were %v and are %v", movers, now)
 		}
 		// The second has made its plan, and must look at the claim again.
-		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", volume.PendingAnnotation+"=monday")
+		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", dispatch.PendingAnnotation+"=monday")
 		a.shell("rm /tmp/hold")
 		first.wait()
 		second.wait().wantCode(3).wantFinding(report.VolumeHalfRestored, report.Gap)
-		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", volume.PendingAnnotation+"-")
+		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", dispatch.PendingAnnotation+"-")
 		a.wantPostHooks(2)
 	})
 	app.step("a lost lease spoils the copy", func(a hookedApp) {
@@ -139,7 +139,7 @@ func TestABackupHasItsClaimsToItself(t *testing.T) {
 		flags := []string{"--context", account.Context, "--include-resources", "persistentvolumeclaims", "--include-cluster-resources=false"}
 		a.start("alone", flags...).wait().wantQuiet().wantFinding(report.BackupUnleased, report.Note)
 		p := a.held("overtaken", flags...)
-		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", volume.PendingAnnotation+"=monday")
+		a.c.Kubectl(a.t, "annotate", "-n", a.ns, "pvc/data", dispatch.PendingAnnotation+"=monday")
 		a.shell("rm /tmp/hold")
 		if v := claimReport(p.wait().wantCode(3), "data"); !strings.Contains(v.Error, "a restore wrote") || v.Files > 0 {
 			a.t.Errorf("got %+v", v)

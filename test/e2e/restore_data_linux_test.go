@@ -85,14 +85,14 @@ func TestRestoreNeitherWipesNorExposesAVolumeByAccident(t *testing.T) {
 	p.davit = p.withMovers()
 	app := dataPod{name: "app", claims: []string{"data"}}
 	c.Apply(t, p.ns, dataClaim("data", "storageClassName: "+c.Class(t, labtest.ImmediateClass)))
-	movertest.Write(t, volumeFolder(t, c, p.ns, "data"), "file", []byte("backed up"))
+	movertest.Write(t, c.VolumeFolder(t, p.ns, "data"), "file", []byte("backed up"))
 	p.kubectl(c, "wait --for=jsonpath={.status.phase}=Bound --timeout=3m pvc/data")
 	p.backUp()
 
 	t.Run("a new claim that binds to a volume with data", func(t *testing.T) {
 		to, donor := labtest.Name(t), c.Namespace(t)
 		c.Apply(t, donor, dataClaim("data", "storageClassName: "+c.Class(t, labtest.ImmediateClass)))
-		folder := volumeFolder(t, c, donor, "data")
+		folder := c.VolumeFolder(t, donor, "data")
 		movertest.Write(t, folder, "precious", []byte("the only copy"))
 		before := movertest.Describe(t, folder)
 		volume := c.Kubectl(t, "get", "-n", donor, "pvc/data", "-o=jsonpath={.spec.volumeName}")

@@ -79,7 +79,7 @@ func TestAClaimThatARestoreCannotFillKeepsItsWorkloadStopped(t *testing.T) {
 	class := c.Class(t, labtest.ImmediateClass)
 	app := dataPod{name: "app", claims: []string{"data"}}.deployment()
 	p.source(dataClaim("data", "storageClassName: "+class), dataClaim("more", "storageClassName: "+class))
-	movertest.Write(t, volumeFolder(t, c, p.ns, "data"), "file", []byte(strings.Repeat("rows", 1<<19)))
+	movertest.Write(t, c.VolumeFolder(t, p.ns, "data"), "file", []byte(strings.Repeat("rows", 1<<19)))
 	p.kubectl(c, "wait --for=jsonpath={.status.phase}=Bound --timeout=3m pvc/data pvc/more")
 	p.backUp()
 	p.shared("storageclass/NS")

@@ -27,7 +27,7 @@ func TestMoverThatCannotStartNamesTheRemedy(t *testing.T) {
 	c, _ := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers().withQuickKey(), c.Namespace(t)
 	c.Apply(t, ns, dataClaim("data", "storageClassName: "+c.Class(t, labtest.ImmediateClass)))
-	volumeFolder(t, c, ns, "data")
+	c.VolumeFolder(t, ns, "data")
 	c.Kubectl(t, "wait", "-n", ns, "pvc/data", "--for=jsonpath={.status.phase}=Bound", "--timeout="+labtest.Patience.String())
 	for name, test := range map[string]struct{ flag, want string }{
 		"absent-image":  {"--mover-image=localhost:1/absent", "davit image push"},

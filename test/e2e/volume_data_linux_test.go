@@ -27,7 +27,7 @@ func TestRunningAppMovesToAnotherClusterWithAllItsData(t *testing.T) {
 		dataClaim("unmounted", "storageClassName: "+c1.Class(t, labtest.ImmediateClass))+
 		dataPod{name: "web", claims: []string{"files", "empty"}}.deployment())
 	c1.WaitReady(t, ns, "deploy/web")
-	files, unmounted := volumeFolder(t, c1, ns, "files"), volumeFolder(t, c1, ns, "unmounted")
+	files, unmounted := c1.VolumeFolder(t, ns, "files"), c1.VolumeFolder(t, ns, "unmounted")
 	movertest.Fill(t, files)
 	movertest.FillAsRoot(t, files)
 	movertest.Write(t, unmounted, "archive", movertest.Noise(1, 100_000))
@@ -51,9 +51,9 @@ func TestRunningAppMovesToAnotherClusterWithAllItsData(t *testing.T) {
 		t.Errorf("restored %+v of %+v", got, want)
 	}
 	wantNoMovers(t, c2, ns)
-	movertest.Same(t, want, volumeFolder(t, c2, ns, "files"))
-	movertest.Same(t, movertest.Describe(t, unmounted), volumeFolder(t, c2, ns, "unmounted"))
-	if size := movertest.Allocated(t, volumeFolder(t, c2, ns, "files")+"/sparse"); size > 1<<20 {
+	movertest.Same(t, want, c2.VolumeFolder(t, ns, "files"))
+	movertest.Same(t, movertest.Describe(t, unmounted), c2.VolumeFolder(t, ns, "unmounted"))
+	if size := movertest.Allocated(t, c2.VolumeFolder(t, ns, "files")+"/sparse"); size > 1<<20 {
 		t.Errorf("the sparse file takes %d bytes", size)
 	}
 	if got := c2.Exec(t, ns, "deploy/web", "cat /files/private/secret; ls -A /empty"); got != "of another user" {
@@ -74,7 +74,7 @@ func TestRunningAppMovesToAnotherClusterWithAllItsData(t *testing.T) {
 			t.Errorf("the data was not restored by %v", r)
 		}
 		restoreData(d.in(t), c2, "first", ns, ns, "--existing-resource-policy", "update", "--wait").wantCode(0)
-		movertest.Same(t, want, volumeFolder(t, c2, ns, "files"))
+		movertest.Same(t, want, c2.VolumeFolder(t, ns, "files"))
 	})
 	t.Run("a deleted claim that its pod keeps alive is not let go", func(t *testing.T) {
 		c1.Kubectl(t, "delete", "-n", ns, "pvc/files", "--wait=false")
@@ -99,7 +99,7 @@ func TestMoversMeetTheRestrictedLevelAndAQuotaAsTheWorkloadsUser(t *testing.T) {
 	c1.Apply(t, ns, tightQuota+dataClaim("data")+dataClaim("logs")+
 		dataPod{name: "db", claims: []string{"data", "logs"}, spec: restrictedPod, container: restrictedContainer}.deployment())
 	c1.WaitReady(t, ns, "deploy/db")
-	data := volumeFolder(t, c1, ns, "data")
+	data := c1.VolumeFolder(t, ns, "data")
 	// An fsGroup on the mover would change both the group and the modes of these.
 	movertest.Fill(t, data)
 	movertest.Chown(t, data, 1000, 3000)
@@ -108,7 +108,7 @@ func TestMoversMeetTheRestrictedLevelAndAQuotaAsTheWorkloadsUser(t *testing.T) {
 	movertest.Same(t, want, data)
 	// Without the workload, whose own fsGroup would change them too.
 	restoreData(d, c2, "whole", ns, ns, "--exclude-resources", "deployments,replicasets,pods").wantCode(0)
-	movertest.Same(t, want, volumeFolder(t, c2, ns, "data"))
+	movertest.Same(t, want, c2.VolumeFolder(t, ns, "data"))
 
 	movertest.Write(t, data, "private/file", []byte("of another user"))
 	movertest.Must(t, os.Chown(data+"/private", 4000, 4000), os.Chmod(data+"/private", 0o700), os.Chown(data+"/private/file", 4000, 4000))
@@ -135,7 +135,7 @@ func TestMoversMeetTheRestrictedLevelAndAQuotaAsTheWorkloadsUser(t *testing.T) {
 		to := labtest.Name(t)
 		restoreData(d.in(t), c2, "mixed", ns, to, append(claims, "--mover-run-as-user", "1234")...).
 			wantCode(0).wantFinding(report.OwnersNotRestored, report.Note)
-		if got := movertest.Describe(t, volumeFolder(t, c2, to, "data"))["private/file"]; !strings.Contains(got, " 1234:4000 ") {
+		if got := movertest.Describe(t, c2.VolumeFolder(t, to, "data"))["private/file"]; !strings.Contains(got, " 1234:4000 ") {
 			t.Errorf("got %s", got)
 		}
 	})
@@ -207,7 +207,7 @@ func TestALostVolumeIsFilledThoughAPodHasItsCompanionToItself(t *testing.T) {
 	c.WaitReady(t, p.ns, "pod/sole")
 
 	p.restore().wantCode(0)
-	if got, err := os.ReadFile(filepath.Join(volumeFolder(t, c, p.ns, "lost"), "file")); string(got) != "restored\n" {
+	if got, err := os.ReadFile(filepath.Join(c.VolumeFolder(t, p.ns, "lost"), "file")); string(got) != "restored\n" {
 		t.Errorf("the volume holds %q, %v", got, err)
 	}
 }
@@ -217,7 +217,7 @@ func TestRawBlockVolumeIsCopied(t *testing.T) {
 	c1, c2 := labtest.Clusters(t)
 	d, ns := newDavit(t).withMovers(), c1.Namespace(t, baselineLevel)
 	c1.Apply(t, ns, dataClaim("disk", "volumeMode: Block", "storageClassName: "+c1.Class(t, labtest.ImmediateClass)))
-	device, err := os.OpenFile(volumeFolder(t, c1, ns, "disk"), os.O_WRONLY|os.O_SYNC, 0)
+	device, err := os.OpenFile(c1.VolumeFolder(t, ns, "disk"), os.O_WRONLY|os.O_SYNC, 0)
 	movertest.Must(t, err)
 	_, err = device.WriteAt(movertest.Noise(1, 1_500_000), 40<<20+1)
 	movertest.Must(t, err, device.Close())
@@ -225,8 +225,8 @@ func TestRawBlockVolumeIsCopied(t *testing.T) {
 		t.Errorf("got %+v", v)
 	}
 	restoreData(d, c2, "first", ns, ns).wantCode(0)
-	want, errWant := os.ReadFile(volumeFolder(t, c1, ns, "disk"))
-	got, errGot := os.ReadFile(volumeFolder(t, c2, ns, "disk"))
+	want, errWant := os.ReadFile(c1.VolumeFolder(t, ns, "disk"))
+	got, errGot := os.ReadFile(c2.VolumeFolder(t, ns, "disk"))
 	if movertest.Must(t, errWant, errGot); !bytes.Equal(got, want) {
 		t.Error("the devices differ")
 	}

@@ -53,13 +53,6 @@ func shellHook(kind, script string) string {
 	return fmt.Sprintf("%s.velero.io/command: %q, ", kind, fmt.Sprintf(`["sh", "-ec", %q]`, script))
 }
 
-// volumeFolder returns where the lab keeps a claim's files, so that a test can
-// check what no program in a pod shows.
-func volumeFolder(t *testing.T, c *labtest.Cluster, ns, claim string) string {
-	t.Helper()
-	return c.VolumeFolder(t, ns, claim)
-}
-
 func transientObjects(t *testing.T, c *labtest.Cluster, ns, kinds string) []string {
 	t.Helper()
 	return strings.Fields(c.Kubectl(t, "get", "-n", ns, kinds, "-l", "davit.dev/transient=true", "-o=name"))

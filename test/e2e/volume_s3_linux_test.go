@@ -53,7 +53,7 @@ func TestOnlyTrustedMoversOpenTheRepository(t *testing.T) {
 	d := newDavit(t).withMovers().withEnv(store.env...).withEnv("DAVIT_REPO=" + store.location)
 	c1.Apply(t, ns, dataClaim("data")+dataPod{name: "app", claims: []string{"data"}}.pod())
 	c1.WaitReady(t, ns, "pod/app")
-	data := volumeFolder(t, c1, ns, "data")
+	data := c1.VolumeFolder(t, ns, "data")
 	movertest.Fill(t, data)
 	claimsOnly := "--include-resources=persistentvolumeclaims"
 
@@ -79,7 +79,7 @@ func TestOnlyTrustedMoversOpenTheRepository(t *testing.T) {
 	if store.fromPods.Load() == 0 {
 		t.Error("a trusted restore went through davit")
 	}
-	restored := volumeFolder(t, c2, ns, "data")
+	restored := c2.VolumeFolder(t, ns, "data")
 	movertest.Must(t, os.Remove(data+"/log"), os.Remove(restored+"/log"))
 	movertest.Same(t, movertest.Describe(t, data), restored)
 

@@ -7,23 +7,23 @@ import (
 
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // copier starts movers, and has them read volumes into a repository.
 type copier struct {
-	movers *volume.Movers
+	movers *dispatch.Movers
 	to     Destination
 }
 
 // path says where a mover finds the volume.
 func (v Volume) path() mover.Volume {
 	if v.claim == nil {
-		return volume.At(v.users()[0].Volume, false)
+		return dispatch.At(v.users()[0].Volume, false)
 	}
-	return volume.At(v.Key.Name, v.isBlock())
+	return dispatch.At(v.Key.Name, v.isBlock())
 }
 
 // mount puts a claim, the volume's own or a copy of it, at that path.
@@ -32,7 +32,7 @@ func (v Volume) mount(claim string) pods.Mount {
 }
 
 func (c copier) start(ctx context.Context, like Volume, mounts ...pods.Mount) (*pods.Pod, error) {
-	return c.movers.Start(ctx, like.site.Pod(volume.PodRequest{
+	return c.movers.Start(ctx, like.site.Pod(dispatch.PodRequest{
 		Purpose: "backup", Identity: like.Identity, Placement: like.placement, Mounts: mounts,
 	}))
 }
@@ -82,7 +82,7 @@ func (j *job) removeMover() {
 
 // copy reads the job's volume into the repository, or catches up if it has done so before.
 func (c copier) copy(ctx context.Context, j *job) error {
-	progress, done := volume.ShowProgress(ctx, j.Key, 0)
+	progress, done := dispatch.ShowProgress(ctx, j.Key, 0)
 	defer done()
 	request := mover.BackupJob{
 		Volume: j.path(), Name: j.Key.Namespace + "/" + j.Key.Name, Previous: c.to.Parents[j.Key],
@@ -109,7 +109,7 @@ func (c copier) copy(ctx context.Context, j *job) error {
 		return err
 	})
 	if err != nil {
-		return j.pod.Explain(ctx, volume.WithRemedy(err, j.Identity))
+		return j.pod.Explain(ctx, dispatch.WithRemedy(err, j.Identity))
 	}
 	return j.pod.Explain(ctx, j.keep(copied))
 }
@@ -121,5 +121,5 @@ func (j *job) keep(copied mover.Result) error {
 		Method: j.Method, Block: j.isBlock(), Files: copied.Files, Bytes: copied.Bytes,
 		Torn: j.isTorn(), Incomplete: copied.Failures.Count > 0, Identity: j.Identity, Owners: copied.Owners,
 	}
-	return volume.WithRemedy(copied.Failures.Err(), j.Identity)
+	return dispatch.WithRemedy(copied.Failures.Err(), j.Identity)
 }

@@ -11,11 +11,11 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 var errClaimDeleted = errors.New("the claim was deleted during the backup")
@@ -31,7 +31,7 @@ type Volume struct {
 	// Err is why the data should be taken and cannot be.
 	Err error
 
-	site *volume.Site
+	site *dispatch.Site
 	// claim is nil for an emptyDir.
 	claim *corev1.PersistentVolumeClaim
 	route snapshot.Route
@@ -40,14 +40,14 @@ type Volume struct {
 	// together says how it comes to be of one instant with its siblings, if it has any.
 	together string
 	// placement is that of a mover which mounts the volume itself. With exclusive, none can.
-	placement volume.Placement
+	placement dispatch.Placement
 	exclusive bool
 }
 
 // IsTaken reports whether its data is to be copied.
 func (v Volume) IsTaken() bool { return v.Method != capture.None && v.Err == nil }
 
-func (v Volume) isBlock() bool { return v.claim != nil && volume.IsBlock(v.claim) }
+func (v Volume) isBlock() bool { return v.claim != nil && dispatch.IsBlock(v.claim) }
 
 func (v Volume) users() []usage.Mount { return v.site.Consumers.Users(v.Key.Name) }
 
@@ -72,7 +72,7 @@ func (v Volume) Report() report.Volume {
 }
 
 // decide plans one namespace. selected are its claims and pods, sorted, and routes are by claim.
-func decide(site *volume.Site, routes map[string]snapshot.Route, selected []object.Key, options Options) (plan Plan, err error) {
+func decide(site *dispatch.Site, routes map[string]snapshot.Route, selected []object.Key, options Options) (plan Plan, err error) {
 	isSelected := func(pod *usage.Consumer) bool {
 		_, found := slices.BinarySearchFunc(selected, pod.Key, object.Key.Compare)
 		return found
@@ -93,7 +93,7 @@ func decide(site *volume.Site, routes map[string]snapshot.Route, selected []obje
 		v := &plan.Volumes[i]
 		if v.IsTaken() {
 			var findings report.Findings
-			if v.Identity, findings, err = site.ChooseIdentity(volume.RootIfUndeclared, v.Key.Name); err != nil {
+			if v.Identity, findings, err = site.ChooseIdentity(dispatch.RootIfUndeclared, v.Key.Name); err != nil {
 				return Plan{}, err
 			}
 			plan.Findings = append(plan.Findings, findings...)
@@ -111,7 +111,7 @@ func decide(site *volume.Site, routes map[string]snapshot.Route, selected []obje
 }
 
 // decideClaim follows Velero, whose annotations choose a live copy or rule it out, and say nothing about snapshots.
-func decideClaim(site *volume.Site, key object.Key, route snapshot.Route, options Options) Volume {
+func decideClaim(site *dispatch.Site, key object.Key, route snapshot.Route, options Options) Volume {
 	v := Volume{Key: key, Method: capture.None, site: site, claim: site.Claim(key.Name)}
 	in, out := v.opted(options)
 	required := options.onlySnapshots()
@@ -158,11 +158,11 @@ func (v Volume) opted(options Options) (in, out string) {
 	return in, ""
 }
 
-func decideEmptyDirs(site *volume.Site, pod *usage.Consumer) (volumes []Volume) {
+func decideEmptyDirs(site *dispatch.Site, pod *usage.Consumer) (volumes []Volume) {
 	for _, name := range pod.OptedInEmptyDirs() {
 		v := Volume{Key: object.EmptyDirKey(pod.Key, name), Method: capture.None, site: site}
 		switch {
-		case volume.IsHeld(pod.Pod):
+		case dispatch.IsHeld(pod.Pod):
 			v.Err = errors.New("a restore has yet to fill it; run that restore again")
 		case pod.Status.Phase != corev1.PodRunning:
 			v.LeftOut, v.Reason = capture.Unbound, "its pod has not started, so it has no data"
@@ -209,12 +209,12 @@ func (v Volume) findings() report.Findings {
 
 // halfRestored is a gap, since a complete backup could let retention delete the last good one.
 func (v Volume) halfRestored() report.Findings {
-	if v.claim == nil || v.claim.Annotations[volume.PendingAnnotation] == "" {
+	if v.claim == nil || v.claim.Annotations[dispatch.PendingAnnotation] == "" {
 		return nil
 	}
-	backup := v.claim.Annotations[volume.PendingAnnotation]
+	backup := v.claim.Annotations[dispatch.PendingAnnotation]
 	return report.Findings{report.VolumeHalfRestored.On(v.Key, "%s may be half written by a restore of %s", v.Key.Short(), backup).
-		Remedyf("finish that, or remove the claim's annotation %s", volume.PendingAnnotation)}
+		Remedyf("finish that, or remove the claim's annotation %s", dispatch.PendingAnnotation)}
 }
 
 // unmetOptIns names what a pod opts in and no backup can hold.

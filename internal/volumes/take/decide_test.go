@@ -11,9 +11,9 @@ import (
 
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -37,8 +37,8 @@ func podOf(t *testing.T, name, annotations string, claims ...string) *corev1.Pod
 	return pod
 }
 
-func siteOf(pods []*corev1.Pod, claims ...*corev1.PersistentVolumeClaim) *volume.Site {
-	return volume.NewMovers(nil, volume.Settings{}).NewSite("shop").With(pods, claims...)
+func siteOf(pods []*corev1.Pod, claims ...*corev1.PersistentVolumeClaim) *dispatch.Site {
+	return dispatch.NewMovers(nil, dispatch.Settings{}).NewSite("shop").With(pods, claims...)
 }
 
 // decideData plans the pod "app" and its claim "data".

@@ -12,14 +12,14 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/snapshot"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // storedJobs have each copied their claim.
-func storedJobs(site *volume.Site, claims ...string) (all jobs) {
+func storedJobs(site *dispatch.Site, claims ...string) (all jobs) {
 	for _, claim := range claims {
 		j := &job{Volume: Volume{Key: object.ClaimKey("shop", claim), Method: capture.Snapshot, site: site}, result: &Result{}}
 		j.result.Root.Subtree[0], j.claim = 1, &corev1.PersistentVolumeClaim{}

@@ -14,9 +14,9 @@ import (
 	"davit.dev/davit/internal/kube/lease"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // newPodTimeout is how long a hooked pod that has come since the plan gets to be ready.
@@ -25,7 +25,7 @@ const newPodTimeout = time.Minute
 // withLeases runs work while no other run works on the subjects. An account that
 // may not take leases goes on without, and checkUndisturbed looks out for it.
 func withLeases(
-	ctx context.Context, movers *volume.Movers, subjects []lease.Subject, work func(context.Context) error,
+	ctx context.Context, movers *dispatch.Movers, subjects []lease.Subject, work func(context.Context) error,
 ) (report.Findings, error) {
 	if len(subjects) == 0 {
 		return nil, work(ctx)
@@ -62,7 +62,7 @@ func hookLeases(hooked []hooks.Backup) (subjects []lease.Subject) {
 
 // lookAgain returns the unit as it is now, and the hooks that cannot run. The plan
 // may be hours old, and a restore that held the leases has replaced the pods.
-func (u unit) lookAgain(ctx context.Context, movers *volume.Movers, options Options) (now unit, skipped report.Findings, err error) {
+func (u unit) lookAgain(ctx context.Context, movers *dispatch.Movers, options Options) (now unit, skipped report.Findings, err error) {
 	var pods []*corev1.Pod
 	deadline := time.Now().Add(min(newPodTimeout, movers.Settings().StartTimeout()))
 	err = cluster.Poll(ctx, func() (bool, error) {
@@ -108,7 +108,7 @@ func refreshed(ctx context.Context, client *cluster.Client, planned Volume, pods
 		return planned, err
 	}
 	if v.site = v.site.With(pods, v.claim); len(v.users()) > 0 {
-		if v.Identity, _, err = v.site.ChooseIdentity(volume.RootIfUndeclared, v.Key.Name); err != nil {
+		if v.Identity, _, err = v.site.ChooseIdentity(dispatch.RootIfUndeclared, v.Key.Name); err != nil {
 			return planned, err
 		}
 	}
@@ -134,7 +134,7 @@ func checkUndisturbed(ctx context.Context, client *cluster.Client, v Volume) err
 		return err
 	}
 	now, err := sameClaim(ctx, client, v.claim)
-	if err == nil && now.Annotations[volume.PendingAnnotation] != v.claim.Annotations[volume.PendingAnnotation] {
+	if err == nil && now.Annotations[dispatch.PendingAnnotation] != v.claim.Annotations[dispatch.PendingAnnotation] {
 		return errors.New("a restore wrote to the claim while it was taken; back up again when that has ended")
 	}
 	return err

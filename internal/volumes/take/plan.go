@@ -17,10 +17,10 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // Options say which way volumes are taken.
@@ -54,7 +54,7 @@ type Plan struct {
 }
 
 // NewPlan decides how the volumes of the selected claims and pods are taken, and changes nothing.
-func NewPlan(ctx context.Context, movers *volume.Movers, selected []object.Key, options Options) (*Plan, error) {
+func NewPlan(ctx context.Context, movers *dispatch.Movers, selected []object.Key, options Options) (*Plan, error) {
 	byNamespace := map[string][]object.Key{}
 	for _, key := range slices.SortedFunc(slices.Values(selected), object.Key.Compare) {
 		byNamespace[key.Namespace] = append(byNamespace[key.Namespace], key)
@@ -90,7 +90,7 @@ func NewPlan(ctx context.Context, movers *volume.Movers, selected []object.Key, 
 func isClaim(key object.Key) bool { return key.Is(object.PersistentVolumeClaim) }
 
 // readSite reads only the pods of a namespace that needs no mover.
-func readSite(ctx context.Context, movers *volume.Movers, namespace string, selected []object.Key) (*volume.Site, error) {
+func readSite(ctx context.Context, movers *dispatch.Movers, namespace string, selected []object.Key) (*dispatch.Site, error) {
 	if !slices.ContainsFunc(selected, isClaim) {
 		pods, err := usage.ReadPods(ctx, movers.Client(), namespace)
 		site := movers.NewSite(namespace).With(pods)
@@ -102,7 +102,7 @@ func readSite(ctx context.Context, movers *volume.Movers, namespace string, sele
 	return movers.Survey(ctx, namespace)
 }
 
-func readRoutes(site *volume.Site, selected []object.Key, options Options, find snapshot.Finder) map[string]snapshot.Route {
+func readRoutes(site *dispatch.Site, selected []object.Key, options Options, find snapshot.Finder) map[string]snapshot.Route {
 	routes := map[string]snapshot.Route{}
 	for _, key := range selected {
 		switch claim := site.Claim(key.Name); {

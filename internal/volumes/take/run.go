@@ -12,10 +12,10 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // Destination is where a backup's data goes.
@@ -47,7 +47,7 @@ func (r Result) Report() report.Volume {
 
 // Run carries out the plan. One volume's failure does not stop the others. The
 // results are in the order of the plan's volumes, and the findings are of no one of them.
-func (p *Plan) Run(ctx context.Context, movers *volume.Movers, to Destination) ([]Result, report.Findings) {
+func (p *Plan) Run(ctx context.Context, movers *dispatch.Movers, to Destination) ([]Result, report.Findings) {
 	results := make([]Result, len(p.Volumes))
 	var all jobs
 	for i, v := range p.Volumes {
@@ -172,7 +172,7 @@ func holdsApp(b *hooks.Bracket) bool { return b.Pre != nil && b.Post != nil }
 
 // preHooks returns the brackets that are owed their closing. It keeps a pod's
 // volumes out of the backup if its hook had to succeed and did not.
-func (u unit) preHooks(ctx context.Context, movers *volume.Movers) (held []*hooks.Bracket, findings report.Findings) {
+func (u unit) preHooks(ctx context.Context, movers *dispatch.Movers) (held []*hooks.Bracket, findings report.Findings) {
 	for _, h := range u.hooks {
 		err := h.Err
 		if err == nil {

@@ -13,14 +13,14 @@ import (
 	utilexec "k8s.io/client-go/util/exec"
 
 	"davit.dev/davit/internal/kube/cluster"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // enter returns a mover in an emptyDir's pod, or nil where the application's tar is to read it.
-func enter(ctx context.Context, movers *volume.Movers, v Volume) (*pods.Pod, error) {
+func enter(ctx context.Context, movers *dispatch.Movers, v Volume) (*pods.Pod, error) {
 	u := v.users()[0]
 	if pods.TooTightForGuest(&u.Spec) {
 		if _, err := findTar(ctx, movers.Client(), u); err == nil {

@@ -14,8 +14,8 @@ import (
 	"davit.dev/davit/internal/objects/selection"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/take"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow"
 )
 
@@ -55,7 +55,7 @@ func Run(ctx context.Context, env workflow.Env, request *v1alpha1.Backup) (resul
 			return cmp.Or(adopted, &Report{Report: report.New("backup", request.Name)}), err
 		}
 	}
-	movers := volume.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))
+	movers := dispatch.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))
 	defer func() {
 		if movers.Close(); result != nil {
 			result.Record(movers.Runner().LeftBehind()...)
@@ -87,7 +87,7 @@ func namePrefix(env workflow.Env, request *v1alpha1.Backup) string {
 // attempt selects and stores the objects, takes the volumes, and commits. With
 // acceptDamage, damaged old data is a gap, where it would end the attempt.
 func attempt(
-	ctx context.Context, env workflow.Env, request *v1alpha1.Backup, label archive.Label, movers *volume.Movers, acceptDamage bool,
+	ctx context.Context, env workflow.Env, request *v1alpha1.Backup, label archive.Label, movers *dispatch.Movers, acceptDamage bool,
 ) (*Report, error) {
 	spec, rep := request.Spec, &Report{Report: report.New("backup", label.Name)}
 	rep.DryRun = env.DryRun

@@ -15,8 +15,8 @@ import (
 	"davit.dev/davit/internal/objects/selection"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/take"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // UndoOptions name what another workflow is about to overwrite or delete.
@@ -28,7 +28,7 @@ type UndoOptions struct {
 	// AheadOf are claims whose undo backup follows once the pods among Keys are deleted. That one has those pods too.
 	AheadOf []object.Key
 	// Movers default to those of the zero settings. Whoever made them closes them.
-	Movers *volume.Movers
+	Movers *dispatch.Movers
 }
 
 // Undo takes a backup in the undo series and returns its name. Unless all of it
@@ -41,7 +41,7 @@ func Undo(ctx context.Context, client *cluster.Client, r *repo.Repository, optio
 	}
 	defer unlock()
 	if options.Movers == nil {
-		options.Movers = volume.NewMovers(client, volume.Settings{})
+		options.Movers = dispatch.NewMovers(client, dispatch.Settings{})
 		defer options.Movers.Close()
 	}
 	label := archive.Label{Name: archive.GenerateName("undo", time.Now()), Series: archive.Undo}

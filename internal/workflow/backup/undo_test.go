@@ -11,7 +11,7 @@ import (
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
 	"davit.dev/davit/internal/store/repo/repotest"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/test/lab/labtest"
 )
 
@@ -76,7 +76,7 @@ spec:
 	c.Exec(t, ns, "app", "printf only-copy > /data/file")
 
 	client := must(cluster.New(c.Config, cluster.Options{}))
-	movers := volume.NewMovers(client, volume.Settings{MoverPods: v1alpha1.MoverPods{MoverImage: labtest.MoverImage(t)}})
+	movers := dispatch.NewMovers(client, dispatch.Settings{MoverPods: v1alpha1.MoverPods{MoverImage: labtest.MoverImage(t)}})
 	defer movers.Close()
 	claim := object.ClaimKey(ns, "data")
 	options := UndoOptions{Claims: []object.Key{claim}, Movers: movers}

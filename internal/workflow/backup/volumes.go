@@ -14,9 +14,9 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/take"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // Hook is one command that is run in a pod, before or after its volumes are taken.
@@ -48,7 +48,7 @@ func (h *volumeHolders) note(o *object.Object) {
 
 // takeVolumes copies the holders' data, between their pods' hooks, and returns the manifest's entries. A dry run has none.
 func takeVolumes(
-	ctx context.Context, movers *volume.Movers, holders map[object.Key]types.UID, options take.Options,
+	ctx context.Context, movers *dispatch.Movers, holders map[object.Key]types.UID, options take.Options,
 	to *destination, source cluster.Identity, rep *Report,
 ) (stored []archive.Volume, _ error) {
 	if len(holders) == 0 {

@@ -9,28 +9,28 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/mover"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/session"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow"
 )
 
 // A bench is the namespace in which movers and scratch claims are tried.
 type bench struct {
-	movers    *volume.Movers
+	movers    *dispatch.Movers
 	namespace string
 	claimSize resource.Quantity
 	dryRun    bool
 }
 
 // survey returns the namespace, and who a backup's mover runs as there when no workload says.
-func (b bench) survey(ctx context.Context) (*volume.Site, capture.Identity, report.Findings, error) {
+func (b bench) survey(ctx context.Context) (*dispatch.Site, capture.Identity, report.Findings, error) {
 	site, err := b.movers.Survey(ctx, b.namespace)
 	if err != nil {
 		return nil, capture.Identity{}, nil, err
 	}
-	id, findings, err := site.ChooseIdentity(volume.RootIfUndeclared)
+	id, findings, err := site.ChooseIdentity(dispatch.RootIfUndeclared)
 	return site, id, findings, err
 }
 
@@ -63,7 +63,7 @@ func (b bench) moverCheck(env workflow.Env, trusted bool) check {
 			return outcome(Planned, "start %s as %s in namespace %s", image, id, b.namespace).with(findings...)
 		}
 		step("waiting for a pod of " + image)
-		pod, err := b.movers.Start(ctx, site.Pod(volume.PodRequest{Purpose: "doctor", Identity: id}))
+		pod, err := b.movers.Start(ctx, site.Pod(dispatch.PodRequest{Purpose: "doctor", Identity: id}))
 		if err != nil {
 			return unusable(err)
 		}

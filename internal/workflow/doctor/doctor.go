@@ -16,7 +16,7 @@ import (
 
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow"
 	"davit.dev/davit/internal/workflow/doctor/rights"
 )
@@ -100,7 +100,7 @@ func checkVolumes(ctx context.Context, env workflow.Env, spec v1alpha1.DoctorSpe
 	trusted := settings.Trusted()
 	// No mover can reach the scratch repositories. The mover's own check tries the real one.
 	settings.TrustMovers, settings.MoverStartTimeout = nil, v1alpha1.Duration(list.timeout.String())
-	b := bench{movers: volume.NewMovers(env.Cluster, settings), namespace: list.rep.Namespace, claimSize: claimSize(spec), dryRun: env.DryRun}
+	b := bench{movers: dispatch.NewMovers(env.Cluster, settings), namespace: list.rep.Namespace, claimSize: claimSize(spec), dryRun: env.DryRun}
 	defer func() { list.rep.Record(b.clear(ctx)...) }()
 
 	mover := list.run(ctx, b.moverCheck(env, trusted))

@@ -14,9 +14,9 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/snapshot"
 	"davit.dev/davit/internal/volumes/take"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // tryClass restores a sample into a scratch claim, backs that claim up, and compares the two.
@@ -79,7 +79,7 @@ func (b bench) tryGroup(ctx context.Context, class string, first object.Key, inF
 		return err
 	}
 	defer second.Remove()
-	inSecond, err := b.write(ctx, claim.Name, volume.Target{Name: first.Name})
+	inSecond, err := b.write(ctx, claim.Name, dispatch.Target{Name: first.Name})
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (b bench) scratchClaim(class string) *corev1.PersistentVolumeClaim {
 }
 
 // write fills a claim as a restore does, which leaves a volume alone that is not empty. Its volume is made where those beside it are.
-func (b bench) write(ctx context.Context, claim string, beside ...volume.Target) (sample, error) {
+func (b bench) write(ctx context.Context, claim string, beside ...dispatch.Target) (sample, error) {
 	_, id, _, err := b.survey(ctx)
 	if err != nil {
 		return nil, err
@@ -112,8 +112,8 @@ func (b bench) write(ctx context.Context, claim string, beside ...volume.Target)
 	if err != nil {
 		return nil, err
 	}
-	target := volume.Target{Name: claim, Root: root, Record: capture.Record{Identity: id}}
-	return content, b.movers.Fill(ctx, from, volume.Group{Namespace: b.namespace, Claims: append([]volume.Target{target}, beside...)})[0].Err
+	target := dispatch.Target{Name: claim, Root: root, Record: capture.Record{Identity: id}}
+	return content, b.movers.Fill(ctx, from, dispatch.Group{Namespace: b.namespace, Claims: append([]dispatch.Target{target}, beside...)})[0].Err
 }
 
 // samples are what was written, by claim.

@@ -12,7 +12,7 @@ import (
 	"davit.dev/davit/internal/objects/selection"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow"
 )
 
@@ -27,7 +27,7 @@ func restoreBackup(ctx context.Context, env workflow.Env, request *v1alpha1.Rest
 		return err
 	}
 	selected := selectionOf(env, request)
-	o := order{env: env, spec: request.Spec, filter: selected.Filter, movers: volume.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))}
+	o := order{env: env, spec: request.Spec, filter: selected.Filter, movers: dispatch.NewMovers(env.Cluster, env.MoverSettings(request.Spec.Movers))}
 	defer o.movers.Close()
 	o.mappings, _ = mappingsOf(o.spec) // Check has seen them.
 	o.mappings.Patches = append(o.mappings.Patches, env.Files.Patches...)

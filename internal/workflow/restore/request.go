@@ -17,7 +17,7 @@ import (
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/rewrite"
 	"davit.dev/davit/internal/objects/selection"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow"
 )
 
@@ -64,7 +64,7 @@ type order struct {
 	// mappings has the patches too, and filter is the one that narrowed the source.
 	mappings rewrite.Mappings
 	filter   scope.Filter
-	movers   *volume.Movers
+	movers   *dispatch.Movers
 	// undoTaken is told the undo backup's name before anything is overwritten.
 	undoTaken func(ctx context.Context, name string) error
 	// update and move are as in Options.

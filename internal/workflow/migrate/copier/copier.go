@@ -19,8 +19,8 @@ import (
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/rewrite"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/migrate/record"
 	"davit.dev/davit/internal/workflow/migrate/settings"
 	"davit.dev/davit/internal/workflow/migrate/side"
@@ -68,13 +68,13 @@ type Copier struct {
 
 // movers are those of one side.
 type movers struct {
-	*volume.Movers
+	*dispatch.Movers
 	cluster *side.Cluster
-	sites   map[string]*volume.Site // by namespace
+	sites   map[string]*dispatch.Site // by namespace
 }
 
 func newMovers(c *side.Cluster, config settings.Config) *movers {
-	return &movers{volume.NewMovers(c.Client, config.Movers), c, map[string]*volume.Site{}}
+	return &movers{dispatch.NewMovers(c.Client, config.Movers), c, map[string]*dispatch.Site{}}
 }
 
 // Plan decides what becomes of each claim, and where and as whom the movers run. It changes

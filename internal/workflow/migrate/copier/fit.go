@@ -13,7 +13,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/migrate/record"
 )
 
@@ -70,7 +70,7 @@ func fitMovers(ctx context.Context, job *Job, links []*link, source, destination
 // capacity is what a cluster's quotas and nodes have left.
 type capacity struct {
 	cluster string
-	sites   map[string]*volume.Site
+	sites   map[string]*dispatch.Site
 	nodes   freeNodes
 }
 

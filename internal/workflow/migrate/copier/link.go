@@ -11,10 +11,10 @@ import (
 
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/rsync"
 	"davit.dev/davit/internal/volumes/transfer"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/migrate/settings"
 )
 
@@ -22,7 +22,7 @@ import (
 type link struct {
 	job                 *Job
 	pair                *moverPair
-	source, destination *volume.Movers
+	source, destination *dispatch.Movers
 	// slots are shared by all links, and bound how many volumes are copied at once.
 	slots *semaphore.Weighted
 	// open is nil while no movers run.

@@ -14,7 +14,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 )
 
 const (
@@ -36,7 +36,7 @@ func labelsToCopy(source, existing *corev1.Namespace, asRoot bool) map[string]st
 }
 
 // surveyNamespace sees one of the destination's as it will be once it has been prepared.
-func surveyNamespace(ctx context.Context, job *Job, movers *volume.Movers, want *corev1.Namespace) (*volume.Site, error) {
+func surveyNamespace(ctx context.Context, job *Job, movers *dispatch.Movers, want *corev1.Namespace) (*dispatch.Site, error) {
 	site, err := movers.Survey(ctx, want.Name)
 	if err != nil {
 		return nil, job.Destination.Wrap(err)

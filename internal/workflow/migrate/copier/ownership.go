@@ -9,18 +9,18 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/rsync"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // userChosen reports whether the user has named whose the copy's files become.
-func userChosen(movers volume.Settings) bool {
+func userChosen(movers dispatch.Settings) bool {
 	return movers.MoverRunAsUser != nil && *movers.MoverRunAsUser != 0
 }
 
 // learnUser goes by the app's processes where its pods' specs name no user. With
 // one user that is all there is to know. Otherwise the files have a say.
-func learnUser(id capture.Identity, app volume.AppUsers, movers volume.Settings) (_ capture.Identity, asksFiles bool) {
+func learnUser(id capture.Identity, app dispatch.AppUsers, movers dispatch.Settings) (_ capture.Identity, asksFiles bool) {
 	if app.Declared || id.IsRoot() || userChosen(movers) {
 		return id, false
 	}
@@ -86,7 +86,7 @@ type ownership struct {
 	// owners are those at the source, and writer the one user whom the copy's files get, or root.
 	owners rsync.Owners
 	writer int64
-	app    volume.AppUsers
+	app    dispatch.AppUsers
 	// chosen says that the user named the writer, and groupOpens that the kubelet gives the files to the app's fsGroup.
 	chosen, groupOpens bool
 }

@@ -5,11 +5,11 @@ import (
 	"testing"
 
 	"davit.dev/davit/internal/model/capture"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/rsync"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
-func runningAs(users ...int64) (app volume.AppUsers) {
+func runningAs(users ...int64) (app dispatch.AppUsers) {
 	for _, user := range users {
 		app.Users = append(app.Users, capture.Identity{User: user})
 	}
@@ -26,7 +26,7 @@ func TestOwnersThatACopyLosesAndTheAppNeeds(t *testing.T) {
 		"root keeps them all":        {ownership{owners: mixed, app: runningAs(999, 1001)}, nil, nil},
 		"a stranger's files":         {ownership{owners: mixed, writer: 999, app: runningAs(999)}, []uint32{1001, 0}, nil},
 		"a second user of the app":   {ownership{owners: mixed, writer: 999, app: runningAs(999, 1001)}, []uint32{1001, 0}, []uint32{1001}},
-		"an app that cannot be told": {ownership{owners: mixed, writer: 999, app: volume.AppUsers{Unknown: true}}, []uint32{1001, 0}, []uint32{1001}},
+		"an app that cannot be told": {ownership{owners: mixed, writer: 999, app: dispatch.AppUsers{Unknown: true}}, []uint32{1001, 0}, []uint32{1001}},
 		"root, or no pod":            {ownership{owners: mixed, writer: 999}, []uint32{1001, 0}, nil},
 		"the user chose the owner":   {ownership{owners: mixed, writer: 7, app: runningAs(999), chosen: true}, []uint32{999, 1001, 0}, nil},
 		"the fsGroup opens them":     {ownership{owners: mixed, writer: 999, app: runningAs(999, 1001), groupOpens: true}, []uint32{1001, 0}, nil},
@@ -40,7 +40,7 @@ func TestOwnersThatACopyLosesAndTheAppNeeds(t *testing.T) {
 func TestTheFilesChooseTheirReader(t *testing.T) {
 	for name, c := range map[string]struct {
 		owners rsync.Owners
-		app    volume.AppUsers
+		app    dispatch.AppUsers
 		want   int64
 	}{
 		"the owner of most, but not root": {rsync.Owners{0: 9, 70: 3, 71: 1}, runningAs(), 70},
@@ -57,19 +57,19 @@ func TestWhoTheMoversRunAs(t *testing.T) {
 	const fallback = 65532
 	for name, c := range map[string]struct {
 		user      int64
-		app       volume.AppUsers
+		app       dispatch.AppUsers
 		chosen    *int64
 		want      int64
 		asksFiles bool
 	}{
-		"the spec names one":  {1000, volume.AppUsers{Declared: true}, nil, 1000, false},
+		"the spec names one":  {1000, dispatch.AppUsers{Declared: true}, nil, 1000, false},
 		"root movers":         {0, runningAs(70), nil, 0, false},
 		"the user names one":  {7, runningAs(70), new(int64(7)), 7, false},
 		"one user's process":  {fallback, runningAs(70), nil, 70, false},
 		"several users":       {fallback, runningAs(70, 71), nil, 70, true},
 		"root, or no process": {fallback, runningAs(), nil, fallback, true},
 	} {
-		got, asks := learnUser(capture.Identity{User: c.user}, c.app, volume.Settings{MoverRunAsUser: c.chosen})
+		got, asks := learnUser(capture.Identity{User: c.user}, c.app, dispatch.Settings{MoverRunAsUser: c.chosen})
 		if got.User != c.want || asks != c.asksFiles {
 			t.Errorf("%s: got user %d, and the files are asked: %t", name, got.User, asks)
 		}

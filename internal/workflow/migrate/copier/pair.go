@@ -16,11 +16,11 @@ import (
 	"davit.dev/davit/internal/model/capture"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/rsync"
 	"davit.dev/davit/internal/volumes/transfer"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/migrate/record"
 )
 
@@ -29,15 +29,15 @@ import (
 type moverPair struct {
 	job      *Job
 	copies   []*claimCopy
-	from, to *volume.Site
+	from, to *dispatch.Site
 	// beside places the sender, and like the receiver.
-	beside, like volume.Placement
+	beside, like dispatch.Placement
 	// sizes are the defaults that fit.
 	sizes corev1.ResourceRequirements
 
 	// identity is the app's as far as it is known, and the other two follow from it.
 	identity, sendAs, receiveAs capture.Identity
-	appUsers                    volume.AppUsers
+	appUsers                    dispatch.AppUsers
 	// asksFiles is set until the owners of the files have had their say in who the movers run as.
 	asksFiles bool
 }
@@ -89,15 +89,15 @@ func planLinks(ctx context.Context, job *Job, copies []*claimCopy, templates usa
 }
 
 // placeLike follows the first of the consumers, but for what ties it to the source's nodes.
-func placeLike(consumers usage.Consumers) volume.Placement {
+func placeLike(consumers usage.Consumers) dispatch.Placement {
 	if len(consumers) == 0 {
-		return volume.PlaceLike(nil)
+		return dispatch.PlaceLike(nil)
 	}
 	spec := consumers[0].Spec.DeepCopy()
 	if spec.NodeName = ""; consumers[0].Owner.Is(object.DaemonSet) && spec.Affinity != nil {
 		spec.Affinity.NodeAffinity = nil // A DaemonSet's pod names its node there.
 	}
-	return volume.PlaceLike(spec)
+	return dispatch.PlaceLike(spec)
 }
 
 // live returns the volumes that can be read while the app runs, and late the others.
@@ -113,7 +113,7 @@ func (p *moverPair) placeSender() (err error) {
 	var live []string
 	for _, c := range p.copies {
 		_, err := p.from.Placement(c.source.Name)
-		if c.exclusive = errors.Is(err, volume.ErrExclusive); !c.exclusive {
+		if c.exclusive = errors.Is(err, dispatch.ErrExclusive); !c.exclusive {
 			live = append(live, c.source.Name)
 			continue
 		}
@@ -128,7 +128,7 @@ func (p *moverPair) placeSender() (err error) {
 }
 
 func (p *moverPair) chooseIdentities(ctx context.Context, claims []string) error {
-	id, findings, err := p.from.ChooseIdentity(volume.NonRoot, claims...)
+	id, findings, err := p.from.ChooseIdentity(dispatch.NonRoot, claims...)
 	if err != nil {
 		return p.job.Source.Wrap(err)
 	}
@@ -178,7 +178,7 @@ func (p *moverPair) checkOwners(c *claimCopy, owners rsync.Owners) error {
 }
 
 func (p *moverPair) sendingPod(copies []*claimCopy) *corev1.Pod {
-	request := volume.PodRequest{Purpose: "send", Identity: p.sendAs, Placement: p.beside}
+	request := dispatch.PodRequest{Purpose: "send", Identity: p.sendAs, Placement: p.beside}
 	for _, c := range copies {
 		request.Mounts = append(request.Mounts, pods.Mount{Claim: c.source.Name, Path: c.dir(), ReadOnly: true})
 	}
@@ -186,7 +186,7 @@ func (p *moverPair) sendingPod(copies []*claimCopy) *corev1.Pod {
 }
 
 func (p *moverPair) receivingPod() *corev1.Pod {
-	request := volume.PodRequest{Purpose: "receive", Identity: p.receiveAs, Placement: p.like, PullSecrets: p.from.PullSecrets()}
+	request := dispatch.PodRequest{Purpose: "receive", Identity: p.receiveAs, Placement: p.like, PullSecrets: p.from.PullSecrets()}
 	for _, c := range p.copies {
 		request.Mounts = append(request.Mounts, pods.Mount{Claim: c.target.Name, Path: c.dir()})
 	}
@@ -196,7 +196,7 @@ func (p *moverPair) receivingPod() *corev1.Pod {
 	return pod
 }
 
-func (p *moverPair) pod(site *volume.Site, request volume.PodRequest, chosen corev1.ResourceRequirements) *corev1.Pod {
+func (p *moverPair) pod(site *dispatch.Site, request dispatch.PodRequest, chosen corev1.ResourceRequirements) *corev1.Pod {
 	pod := site.Pod(request)
 	pod.Labels[record.NameLabel] = p.job.Migration
 	transfer.AddTunnel(pod)

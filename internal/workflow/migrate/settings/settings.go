@@ -16,9 +16,9 @@ import (
 
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/pods"
 	"davit.dev/davit/internal/volumes/rsync"
-	"davit.dev/davit/internal/volumes/volume"
 )
 
 // An EndpointType is how the source's mover reaches the destination's.
@@ -56,7 +56,7 @@ type Config struct {
 	// Endpoint is empty if none was chosen.
 	Endpoint        EndpointType
 	EndpointAddress string
-	Movers          volume.Settings
+	Movers          dispatch.Settings
 	// SourceGroups and TargetGroups are added to those of each side's movers.
 	SourceGroups, TargetGroups []int64
 	// Source, Target and Tunnel are the sizes that were chosen for each side's rsync, and for both tunnels.
@@ -68,7 +68,7 @@ func Resolve(t v1alpha1.Transfer) (Config, error) {
 
 	c := Config{
 		Rsync: rsync.DefaultOptions(), EndpointAddress: t.EndpointAddress,
-		Movers: volume.Settings{
+		Movers: dispatch.Settings{
 			MoverRunAsRoot: ptr.Deref(t.RunAsRoot, false), MoverRunAsUser: t.RunAsUser, MoverRunAsGroup: t.RunAsGroup,
 		},
 		SourceGroups: t.SrcSupplementalGroups, TargetGroups: t.TargetSupplementalGroups,

@@ -5,7 +5,7 @@ import (
 
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/plan"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/mark"
 )
@@ -46,7 +46,7 @@ type facts struct {
 	step                *plan.Step
 	halfWritten         bool
 	// compared and compareErr are what a mover found, if needsComparison called for one.
-	compared   volume.Comparison
+	compared   dispatch.Comparison
 	compareErr error
 	// flaws are the backup's gaps that may have left the claim's data partial or torn.
 	flaws     report.Findings

@@ -9,7 +9,7 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/store/archive"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/mark"
 	"davit.dev/davit/internal/workflow/restore/restoretest"
@@ -20,7 +20,7 @@ func TestTheFateOfAVolume(t *testing.T) {
 	var (
 		original = restoretest.Claim("data", "uid: old", bound)
 		stranger = restoretest.Claim("data", "uid: other", bound)
-		differs  = volume.Comparison{Difference: "a file"}
+		differs  = dispatch.Comparison{Difference: "a file"}
 		torn     = report.Findings{report.VolumeTorn.Newf("torn")}
 	)
 	marked := func(annotation string) string {
@@ -48,11 +48,11 @@ func TestTheFateOfAVolume(t *testing.T) {
 		"newer, by choice":  {live: original, facts: facts{compared: differs, leaveChosen: true}, said: "note volume-differs"},
 		"filled, then used": {live: marked(mark.Filled), facts: facts{compared: differs}, said: "gap volume-differs"},
 		"a stranger's data": {live: stranger, facts: facts{compared: differs}, refused: true},
-		"an emptied volume": {live: original, facts: facts{compared: volume.Comparison{Empty: true}}, refused: true},
+		"an emptied volume": {live: original, facts: facts{compared: dispatch.Comparison{Empty: true}}, refused: true},
 		"mounted too early": {live: marked(mark.Pending), refused: true},
 
 		"update":                 {live: stranger, facts: facts{policy: plan.Update, compared: differs}, fate: Overwrite, destroys: true},
-		"update of an empty one": {live: stranger, facts: facts{policy: plan.Update, compared: volume.Comparison{Empty: true}, flaws: torn}, fate: Overwrite},
+		"update of an empty one": {live: stranger, facts: facts{policy: plan.Update, compared: dispatch.Comparison{Empty: true}, flaws: torn}, fate: Overwrite},
 		"update for metadata":    {live: marked(mark.LacksMetadata), facts: facts{policy: plan.Update}, fate: Overwrite, destroys: true},
 		"half written":           {live: marked(mark.Pending), facts: facts{halfWritten: true, flaws: torn}, fate: Overwrite, destroys: true},
 		"half written, no data":  {live: marked(mark.Pending), facts: facts{halfWritten: true}, noData: true, said: "gap volume-half-restored"},
@@ -65,7 +65,7 @@ func TestTheFateOfAVolume(t *testing.T) {
 		"too small, allowed":   {mebibytes: 100, allow: report.ClaimTooSmall, fate: Fill, said: "gap claim-too-small"},
 		"no size was enforced": {mebibytes: 200, fate: Fill},
 		"measured too small": {
-			live: original, facts: facts{policy: plan.Update, compared: volume.Comparison{Difference: "a file", Room: mebibyte}}, mebibytes: 2,
+			live: original, facts: facts{policy: plan.Update, compared: dispatch.Comparison{Difference: "a file", Room: mebibyte}}, mebibytes: 2,
 			allow: report.ClaimTooSmall, fate: Overwrite, destroys: true, refused: true,
 		},
 	} {

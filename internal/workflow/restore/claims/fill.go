@@ -12,7 +12,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/store/archive"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/mark"
 	"davit.dev/davit/internal/workflow/restore/target"
 )
@@ -21,7 +21,7 @@ import (
 type Filler struct {
 	Target target.Cluster
 	Backup *archive.Reader
-	Movers *volume.Movers
+	Movers *dispatch.Movers
 	Report *report.Report
 	// Lease is called before a namespace's claims are written, and returns the context to write under.
 	// It reports as late the claims that were planned without their leases.
@@ -34,14 +34,14 @@ func (f Filler) Fill(ctx context.Context, g Group) error {
 	if len(toFill) == 0 {
 		return nil
 	}
-	request := volume.Group{Namespace: toFill[0].Key.Namespace, Consumer: g.pod}
+	request := dispatch.Group{Namespace: toFill[0].Key.Namespace, Consumer: g.pod}
 	ctx, late, leaseErr := f.Lease(ctx, request.Namespace)
 	var begun List
 	for _, c := range toFill {
 		if c.progress.err = leaseErr; leaseErr != nil {
 			continue
 		}
-		var stored volume.Target
+		var stored dispatch.Target
 		if stored, c.progress.err = f.begin(ctx, c, late); c.progress.err == nil {
 			c.progress.begun, begun, request.Claims = true, append(begun, c), append(request.Claims, stored)
 		}
@@ -65,7 +65,7 @@ func (f Filler) Fill(ctx context.Context, g Group) error {
 	return errors.Join(errs...)
 }
 
-func (f Filler) begin(ctx context.Context, c *Claim, late bool) (volume.Target, error) {
+func (f Filler) begin(ctx context.Context, c *Claim, late bool) (dispatch.Target, error) {
 	stored, err := c.stored(ctx, f.Backup)
 	if err == nil && late {
 		err = f.checkUntouched(ctx, c)
@@ -74,7 +74,7 @@ func (f Filler) begin(ctx context.Context, c *Claim, late bool) (volume.Target, 
 		return stored, err
 	}
 	user := strconv.FormatInt(c.Data.Record.UserWithoutRoot(), 10)
-	return stored, f.Target.Mark(ctx, c.Key, mark.Changes{mark.Pending: f.Backup.Info.Name, volume.UserAnnotation: user})
+	return stored, f.Target.Mark(ctx, c.Key, mark.Changes{mark.Pending: f.Backup.Info.Name, dispatch.UserAnnotation: user})
 }
 
 func (f Filler) checkUntouched(ctx context.Context, c *Claim) error {
@@ -84,17 +84,17 @@ func (f Filler) checkUntouched(ctx context.Context, c *Claim) error {
 	}
 	// A restore names the mover's user when it begins to write.
 	if pending := live.Annotations[mark.Pending]; pending != "" && pending != f.Backup.Info.Name ||
-		live.Annotations[volume.UserAnnotation] != "" {
+		live.Annotations[dispatch.UserAnnotation] != "" {
 		return errors.New("another restore has made or filled it since the plan")
 	}
 	return nil
 }
 
-func (f Filler) finish(ctx context.Context, c *Claim, result volume.FillResult) error {
+func (f Filler) finish(ctx context.Context, c *Claim, result dispatch.FillResult) error {
 	f.Report.Record(result.Findings...)
 	switch {
 	case result.Err == nil:
-	case errors.Is(result.Err, volume.ErrOccupied):
+	case errors.Is(result.Err, dispatch.ErrOccupied):
 		occupied := report.Errorf("%w; give %s to back that up and overwrite it, "+
 			"or %s to keep it", result.Err, report.Setting("existingResourcePolicy=update"), report.Setting("restoreVolumes=false"))
 		// Without the mark, the next run treats it as any claim that has other data.

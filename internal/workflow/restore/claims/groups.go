@@ -13,8 +13,8 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/relation"
 	"davit.dev/davit/internal/objects/plan"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/restore/draft"
 )
 
@@ -146,14 +146,14 @@ func (g Group) Task(fill func(context.Context, Group) error) plan.Task {
 }
 
 // anchors returns the claims that have a volume already, and so decide where the group's new volumes must land.
-func (g Group) anchors() (anchors []volume.Target) {
+func (g Group) anchors() (anchors []dispatch.Target) {
 	bound := func(c *Claim) bool { return volumeName(cmp.Or(c.Live, c.Object)) != "" }
 	if !slices.ContainsFunc(g.claims, func(c *Claim) bool { return c.Writes() && (!bound(c) || c.Decision.Fate == Fill) }) {
 		return nil
 	}
 	for _, c := range g.companions {
 		if !c.Writes() && bound(c) {
-			anchors = append(anchors, volume.Target{Name: c.Key.Name})
+			anchors = append(anchors, dispatch.Target{Name: c.Key.Name})
 		}
 	}
 	return anchors

@@ -10,7 +10,7 @@ import (
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/store/archive"
 	"davit.dev/davit/internal/store/repo"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/target"
 )
 
@@ -19,7 +19,7 @@ type Inspector struct {
 	Target target.Cluster
 	// Backup and Movers may be nil if no claim has data.
 	Backup *archive.Reader
-	Movers *volume.Movers
+	Movers *dispatch.Movers
 	Report *report.Report
 	Policy plan.Policy
 	// LeaveChosen is as in draft.Route. A dry run starts no mover.
@@ -47,7 +47,7 @@ func (in Inspector) read(ctx context.Context, c *Claim, s *plan.Step) facts {
 		f.backup = in.Backup.Info.Name
 	}
 	if c.needsComparison(f) {
-		var stored volume.Target
+		var stored dispatch.Target
 		if stored, f.compareErr = c.stored(ctx, in.Backup); f.compareErr == nil {
 			f.compared, f.compareErr = in.Movers.Compare(ctx, in.Backup.Repository(), c.Key.Namespace, stored)
 		}
@@ -56,9 +56,9 @@ func (in Inspector) read(ctx context.Context, c *Claim, s *plan.Step) facts {
 }
 
 // stored returns the claim's data as a mover takes it.
-func (c *Claim) stored(ctx context.Context, from *archive.Reader) (volume.Target, error) {
+func (c *Claim) stored(ctx context.Context, from *archive.Reader) (dispatch.Target, error) {
 	root, err := from.VolumeRoot(ctx, c.Source.Key)
-	return volume.Target{Name: c.Key.Name, Root: root, Record: c.Data.Record, Overwrite: c.Decision.Fate == Overwrite}, err
+	return dispatch.Target{Name: c.Key.Name, Root: root, Record: c.Data.Record, Overwrite: c.Decision.Fate == Overwrite}, err
 }
 
 // Verify reads all the data that is to take the place of other data, while the workloads still run.

@@ -10,13 +10,13 @@ import (
 
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/rewrite"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 )
 
 // Each of these holds a backup's name.
 const (
 	// Pending is on a claim until the restore has finished with it.
-	Pending = volume.PendingAnnotation
+	Pending = dispatch.PendingAnnotation
 	// Filled is on a claim or a pod that a restore has given its data.
 	Filled = rewrite.RestoreAnnotationPrefix + "from"
 	// LacksMetadata is on a claim that was filled without all its owners or other metadata.

@@ -12,7 +12,7 @@ import (
 	"davit.dev/davit/internal/kube/cluster"
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/mark"
 )
 
@@ -20,9 +20,9 @@ func (p podFill) emptyDirs() []podVolume {
 	return slices.DeleteFunc(slices.Clone(p.volumes), podVolume.isClaim)
 }
 
-func (e Env) targetsOf(ctx context.Context, data []podVolume) (targets []volume.Target, err error) {
+func (e Env) targetsOf(ctx context.Context, data []podVolume) (targets []dispatch.Target, err error) {
 	for _, v := range data {
-		target := volume.Target{Name: v.name, Record: v.stored.Record}
+		target := dispatch.Target{Name: v.name, Record: v.stored.Record}
 		if target.Root, err = e.Backup.VolumeRoot(ctx, v.stored.Key); err != nil {
 			return nil, err
 		}
@@ -64,7 +64,7 @@ func (e Env) finishPod(ctx context.Context, d *duty, p podFill) {
 			e.handOver(ctx, d, v, pod)
 		}
 	}
-	if restored && err == nil && volume.IsHeld(pod) {
+	if restored && err == nil && dispatch.IsHeld(pod) {
 		e.fillEmptyDirs(ctx, d, p, pod)
 	}
 }
@@ -114,7 +114,7 @@ func (e Env) fillEmptyDirs(ctx context.Context, d *duty, p podFill, pod *corev1.
 
 // comparePodVolume looks whether a pod that was there before has the backup's data.
 func (e Env) comparePodVolume(ctx context.Context, d *duty, v podVolume, pod *corev1.Pod) {
-	var found volume.Comparison
+	var found dispatch.Comparison
 	targets, err := e.targetsOf(ctx, []podVolume{v})
 	if err == nil && v.isClaim() {
 		targets[0].Name = v.key.Name

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"davit.dev/davit/internal/model/object"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/hooks"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/mark"
 )
@@ -60,7 +60,7 @@ func (w *Workload) debtIn(s situation, backup string) (d debt) {
 		d.hooks = dueNow
 	}
 	switch {
-	case s.created && w.Key.Is(object.Job) && w.template.hasInit() && w.template.hookMounts(volume.IsScratch):
+	case s.created && w.Key.Is(object.Job) && w.template.hasInit() && w.template.hookMounts(dispatch.IsScratch):
 		d.init = inTemplate // Each of a Job's pods is a first run, and a Job's template never changes.
 	case w.has((*model).hasInit) && (anew || owed(mark.InitOwed)):
 		d.init = inStandIns
@@ -114,7 +114,7 @@ func (p *model) hookMounts(matches func(corev1.Volume) bool) bool {
 func (p *model) asDaemonOn(node string) *model {
 	daemon := p.copy()
 	daemon.Spec.NodeName = ""
-	volume.PinTo(&daemon.Spec, node)
+	dispatch.PinTo(&daemon.Spec, node)
 	for _, taint := range []string{
 		corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure,
 		corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable,

@@ -16,8 +16,8 @@ import (
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/apply"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/restore/claims"
 	"davit.dev/davit/internal/workflow/restore/mark"
 )
@@ -150,7 +150,7 @@ func (h *hookRun) look(ctx context.Context) (done bool, err error) {
 
 func (h *hookRun) runIn(ctx context.Context, pod *corev1.Pod, p *model) {
 	key := object.NewKey(object.Pod, true, pod.Name, pod.Namespace)
-	if volume.IsHeld(pod) {
+	if dispatch.IsHeld(pod) {
 		h.record(h.w.skipped("the hooks of %s did not run in %s, which lacks its data", key.Short()).
 			Remedyf("mend that and run the restore again"), false)
 		return

@@ -10,8 +10,8 @@ import (
 
 	"davit.dev/davit/internal/model/object"
 	"davit.dev/davit/internal/model/report"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/restore/draft"
 )
 
@@ -103,7 +103,7 @@ func (f Finder) spreadOverNodes(w *Workload, pods []*model) (placed []*model, er
 			}
 			node, free = free[0], free[1:]
 		}
-		volume.PinTo(&p.Spec, node)
+		dispatch.PinTo(&p.Spec, node)
 		affinity, err := runtime.DefaultUnstructuredConverter.ToUnstructured(p.Spec.Affinity)
 		if err == nil {
 			err = p.item.Edit(func(u *unstructured.Unstructured) {
@@ -151,7 +151,7 @@ func (w *Workload) nodes(view View, sameCluster bool) (names []string) {
 	}
 	template := usage.Of(w.item.Object)
 	for _, node := range nodes {
-		if template != nil && volume.RunsDaemon(node, &template.Spec) {
+		if template != nil && dispatch.RunsDaemon(node, &template.Spec) {
 			names = append(names, node.Name)
 		}
 	}

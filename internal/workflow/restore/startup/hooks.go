@@ -14,8 +14,8 @@ import (
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/objects/quiesce"
 	"davit.dev/davit/internal/store/archive"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/volumes/usage"
-	"davit.dev/davit/internal/volumes/volume"
 	"davit.dev/davit/internal/workflow/restore/claims"
 	"davit.dev/davit/internal/workflow/restore/mark"
 )
@@ -85,7 +85,7 @@ func (e Env) runStandIns(ctx context.Context, d *duty) error {
 	for _, p := range d.standIns {
 		report.Notef(ctx, "Running the init hook of %s", d.Key.Short())
 		switch err := e.Movers.RunInitHook(ctx, p.Pod, p.init, e.Timeout); {
-		case errors.Is(err, volume.ErrHookOutputLost):
+		case errors.Is(err, dispatch.ErrHookOutputLost):
 			e.Report.Record(d.skipped("the init hook of %s cannot reach the application: %v", err).
 				Remedyf("have it write to a claim, or delete the workload and restore it from a backup that has its pods"))
 		case err != nil:

@@ -17,7 +17,7 @@ import (
 	"davit.dev/davit/internal/objects/plan"
 	"davit.dev/davit/internal/objects/rewrite"
 	"davit.dev/davit/internal/store/archive"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow/restore/claims"
 	"davit.dev/davit/internal/workflow/restore/draft"
 	"davit.dev/davit/internal/workflow/restore/mark"
@@ -28,7 +28,7 @@ import (
 type Env struct {
 	Target target.Cluster
 	Backup *archive.Reader
-	Movers *volume.Movers
+	Movers *dispatch.Movers
 	Report *report.Report
 	// Timeout bounds each wait for pods.
 	Timeout time.Duration

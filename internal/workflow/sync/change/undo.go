@@ -6,7 +6,7 @@ import (
 	"davit.dev/davit/api/v1alpha1"
 	"davit.dev/davit/internal/model/report"
 	"davit.dev/davit/internal/store/repo"
-	"davit.dev/davit/internal/volumes/volume"
+	"davit.dev/davit/internal/volumes/dispatch"
 	"davit.dev/davit/internal/workflow"
 	"davit.dev/davit/internal/workflow/backup"
 )
@@ -32,7 +32,7 @@ func (u *undo) take(ctx context.Context, what backup.UndoOptions) error {
 	if err != nil {
 		return err
 	}
-	what.Movers = volume.NewMovers(u.env.Cluster, u.env.MoverSettings(u.spec.Movers))
+	what.Movers = dispatch.NewMovers(u.env.Cluster, u.env.MoverSettings(u.spec.Movers))
 	defer what.Movers.Close()
 	name, err := backup.Undo(ctx, u.env.Cluster, repository, what)
 	if err != nil {
