@@ -20,8 +20,8 @@ func TestUsersPlatformRules(t *testing.T) {
 	mesh := platformOf("mesh", `{kinds: [ConfigMap], when: {"metadata.labels['mesh.example/issued']": "*"}, skip: true},
   {drop: ["metadata.annotations['mesh.example/*']"]}`)
 
-	p.run("backup", "create", "b", "-n", p.ns, "--context", p.from.Context, "--platforms", p.file(strings.Replace(mesh, "when:", "wehn:", 1))).
-		wantCode(2).wantText("wehn")
+	p.run("backup", "create", "b", "-n", p.ns, "--context", p.from.Context, "--platforms", p.file(strings.Replace(mesh, "when:", "whenever:", 1))).
+		wantCode(2).wantText("whenever")
 	p.backUp("--platforms", p.file(mesh))
 
 	// The backup brings its rules, and the target adds its own.

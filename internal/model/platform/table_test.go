@@ -202,7 +202,7 @@ func TestFaultyRulesAreRefused(t *testing.T) {
 		`{drop: [metadata]}`:                               "metadata.name",
 		`{drop: ["['*']"]}`:                                "apiVersion",
 		`{drop: [status.id]}`:                              "as a whole",
-		`{drop: [spec.a], values: ["{nmae}"]}`:             "is not a pattern",
+		`{drop: [spec.a], values: ["{title}"]}`:             "is not a pattern",
 		`{kinds: [Namespace], aliasOf: Team.example.com}`:  "is one itself",
 		`{kinds: [A.example.com], aliasOf: A.example.com}`: "is one itself",
 	} {

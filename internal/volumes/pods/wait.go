@@ -66,7 +66,7 @@ func (r *Runner) wait(ctx context.Context, what string, since *time.Time, look f
 	return cluster.Poll(ctx, func() (bool, error) {
 		done, why, err := look()
 		if cluster.IsPassing(err) {
-			done, why = false, err.Error()
+			why = err.Error()
 		} else if done || err != nil {
 			return done, err
 		}

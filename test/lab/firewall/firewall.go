@@ -21,7 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// IgnoreLabel, with the value "true" on a Node or a Namespace, makes policies do
+// IgnoreLabel with the value "true", on a Node or a Namespace, makes policies do
 // nothing for the pods there, as under a network plugin that lacks them.
 const IgnoreLabel = "lab.davit.dev/ignore-network-policy"
 
