@@ -39,7 +39,23 @@ func New(user []v1alpha1.Platform) (*Table, error) {
 	if len(user) == 0 {
 		return builtinTable(), nil
 	}
-	return newTable(slices.Concat(builtinPlatforms(), user))
+	all := slices.Clone(builtinPlatforms())
+	for _, p := range user {
+		all = append(all, withReasons(p))
+	}
+	return newTable(all)
+}
+
+// withReasons has each of a user's drops show in the report. Such a rule may come
+// from the backup, and then whoever restores would not know of it.
+func withReasons(p v1alpha1.Platform) v1alpha1.Platform {
+	p.Spec.Rules = slices.Clone(p.Spec.Rules)
+	for i, r := range p.Spec.Rules {
+		if len(r.Drop) > 0 && r.Reason == "" {
+			p.Spec.Rules[i].Reason = "is left out by the Platform " + p.Name
+		}
+	}
+	return p
 }
 
 // Validate says what is wrong with a platform, if anything.

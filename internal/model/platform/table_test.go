@@ -202,12 +202,28 @@ func TestFaultyRulesAreRefused(t *testing.T) {
 		`{drop: [metadata]}`:                               "metadata.name",
 		`{drop: ["['*']"]}`:                                "apiVersion",
 		`{drop: [status.id]}`:                              "as a whole",
-		`{drop: [spec.a], values: ["{title}"]}`:             "is not a pattern",
+		`{drop: [spec.a], values: ["{title}"]}`:            "is not a pattern",
 		`{kinds: [Namespace], aliasOf: Team.example.com}`:  "is one itself",
 		`{kinds: [A.example.com], aliasOf: A.example.com}`: "is one itself",
 	} {
 		if err := Validate(userPlatform("rules: [" + rule + "]")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", rule, err, want)
 		}
+	}
+}
+
+func TestAUsersDropIsReportedThoughItGivesNoReason(t *testing.T) {
+	user := v1alpha1.Platform{Spec: v1alpha1.PlatformSpec{Rules: []v1alpha1.PlatformRule{{Drop: []string{"data"}}}}}
+	user.Name = "mine"
+	table, err := New([]v1alpha1.Platform{user})
+	if err != nil {
+		t.Fatal(err)
+	}
+	o, err := object.Parse([]byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"c","namespace":"shop"},"data":{"a":"b"}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, dropped, err := table.Drop(o, o, o); err != nil || len(dropped) != 1 || dropped[0].Field != "data" {
+		t.Errorf("got %+v, %v", dropped, err)
 	}
 }

@@ -163,7 +163,7 @@ func (p *Plan) planPause(ctx context.Context, d deployer.Deployer, h hold, heigh
 	if obstacle != "" {
 		if matters {
 			p.tell(report.GitOpsNotPaused.On(h.For, "%s may start %s again, and davit cannot pause it: %s", d.Title(), h.For.Short(), obstacle).
-				Remedyf("let davit get and patch it, or see to it yourself and give %s", allowUnpaused))
+				Remedyf("let davit get and patch it, or remove its marks if it is gone, or see to it yourself and give %s", allowUnpaused))
 		}
 		return nil
 	}
