@@ -51,15 +51,26 @@ func (l *Lab) forgetOldImages() error {
 	if err != nil {
 		return err
 	}
+	old, wanted := map[string]string{}, map[string]bool{}
 	for _, record := range records {
-		info, err := os.Stat(record)
-		if err != nil || time.Since(info.ModTime()) < imageLifetime {
-			continue
+		info, statErr := os.Stat(record)
+		name, readErr := os.ReadFile(record)
+		switch {
+		case statErr != nil || readErr != nil: // Another process has just forgotten it.
+		case time.Since(info.ModTime()) < imageLifetime:
+			wanted[string(name)] = true
+		default:
+			old[record] = string(name)
+		}
+	}
+	for record, name := range old {
+		args := []string{"images", "remove", "sha256:" + strings.TrimSuffix(filepath.Base(record), ".loaded")}
+		if !wanted[name] { // A newer image may have taken the name over.
+			args = append(args, name)
 		}
 		// Whoever removes the record removes the image.
-		if name, err := os.ReadFile(record); err == nil && os.Remove(record) == nil {
-			id := strings.TrimSuffix(filepath.Base(record), ".loaded")
-			if err := l.ctr("images", "remove", string(name), "sha256:"+id); err != nil {
+		if os.Remove(record) == nil {
+			if err := l.ctr(args...); err != nil {
 				return err
 			}
 		}
