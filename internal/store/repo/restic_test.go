@@ -120,9 +120,11 @@ func TestLocksAreSharedWithStockRestic(t *testing.T) {
 
 	ok(t, restic.Process.Kill())
 	_ = restic.Wait()
-	if result := must(r.GC(t.Context(), repo.GCOptions{})); result.StaleLocks != 1 {
-		t.Errorf("after restic was killed: %+v", result)
-	}
+	_, err = r.GC(t.Context(), repo.GCOptions{})
+	wantError(t, err, repo.ErrLocked) // For all that davit can tell, it runs in a container.
+	repotest.Restic(t, r.Location(), "unlock")
+	_, err = r.GC(t.Context(), repo.GCOptions{})
+	ok(t, err)
 }
 
 func TestMoversWriteToS3WithDelegatedAccess(t *testing.T) {

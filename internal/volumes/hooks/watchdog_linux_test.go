@@ -24,7 +24,8 @@ import (
 type container struct {
 	t          *testing.T
 	shell, dir string
-	running    sync.WaitGroup
+	// running is read-locked by each process. One may start while the test waits, which a WaitGroup forbids.
+	running sync.RWMutex
 	// network passes no input while it is locked.
 	network sync.RWMutex
 
@@ -41,6 +42,11 @@ func (n throughNetwork) Write(p []byte) (int, error) {
 	n.network.RLock()
 	defer n.network.RUnlock()
 	return n.to.Write(p)
+}
+
+func (c *container) awaitProcesses() {
+	c.running.Lock()
+	defer c.running.Unlock()
 }
 
 func (c *container) exec(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
@@ -66,7 +72,11 @@ func (c *container) exec(ctx context.Context, args []string, stdin io.Reader, st
 		c.mu.Unlock()
 	}
 	ended := make(chan error, 1)
-	c.running.Go(func() { ended <- cmd.Wait() })
+	c.running.RLock()
+	go func() {
+		defer c.running.RUnlock()
+		ended <- cmd.Wait()
+	}()
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -174,7 +184,7 @@ func (test watchdogCase) run(t *testing.T, c *container) {
 		test.between(c, b)
 	}
 	postErr := b.Close(t.Context())
-	c.running.Wait() // No process is left.
+	c.awaitProcesses() // No process is left.
 	c.awaitLog(test.log)
 	is := func(err error, want string) bool {
 		return (err == nil) == (want == "") && strings.Contains(fmt.Sprint(err), want)
